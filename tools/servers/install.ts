@@ -1,0 +1,58 @@
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join } from "node:path";
+
+export const cacheDirectory = join(homedir(), ".cache", "rowsift");
+export const isRoot = process.getuid?.() === 0;
+
+/** Where a server's program may be, and how to get it there. */
+export interface Recipe {
+  title: string;
+  find(): string | undefined;
+  conda?: { environment: string; spec: string };
+  debian?: string[];
+}
+
+export function onPath(program: string): string | undefined {
+  const directories = (process.env.PATH ?? "").split(delimiter);
+  return directories.map((directory) => join(directory, program)).find(existsSync);
+}
+
+/** Returns the program's path, installing it first if need be. */
+export function provide(recipe: Recipe): string {
+  const installed = recipe.find();
+  if (installed) return installed;
+
+  const installers = installersOf(recipe);
+  for (const { commands } of installers.filter(({ usable }) => usable)) {
+    console.error(`Installing ${recipe.title}.`);
+    for (const [program, ...args] of commands) {
+      const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
+      spawnSync(program, args, { stdio: ["ignore", "ignore", "inherit"], env });
+    }
+    const program = recipe.find();
+    if (program) return program;
+  }
+  throw new Error(`${recipe.title} is not installed. Install it with: ${installers.at(-1)?.advice}`);
+}
+
+function installersOf({ conda, debian }: Recipe) {
+  const installers = [];
+  if (conda) {
+    const client = ["micromamba", "mamba", "conda"].find(onPath);
+    const prefix = join(cacheDirectory, conda.environment);
+    const channel = ["--override-channels", "-c", "conda-forge"];
+    const create = [client ?? "micromamba", "create", "-qy", "-p", prefix, ...channel, conda.spec];
+    installers.push({ usable: client !== undefined, commands: [create], advice: create.join(" ") });
+  }
+  if (debian) {
+    const install = ["apt-get", "install", "-y", "--no-install-recommends", ...debian];
+    installers.push({
+      usable: isRoot && onPath("apt-get") !== undefined,
+      commands: [["apt-get", "update"], install],
+      advice: `sudo ${install.join(" ")}`,
+    });
+  }
+  return installers;
+}
