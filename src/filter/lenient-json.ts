@@ -22,11 +22,16 @@ type Refuse = (line: number, cause: string, remedy: string) => never;
  * Reads JSON as people save it: with comments, curly quotes, and missing or trailing commas.
  * Refuses a file whose repair would be a guess, because a lost rule lets rows through.
  */
-export function readLenientJson(file: string, encoding = "utf-8"): LenientJson {
+export function readLenientJson(file: string, encoding?: string): LenientJson {
+  return parseLenientJson(readText(file, encoding), file);
+}
+
+/** The same for JSON that is already in hand. `file` names it in errors. */
+export function parseLenientJson(saved: string, file: string): LenientJson {
   const refuse: Refuse = (line, cause, remedy) => {
     throw new RowsiftError({ code: "FILE_SYNTAX", cause: `${file}:${line}: ${cause}`, remedy, usage: true });
   };
-  const text = readText(file, encoding).replace(/\r\n?/g, "\n");
+  const text = saved.replace(/\r\n?/g, "\n");
   const outline = checkOutline(text, refuse);
   const json = repair(text, refuse);
   const root = parseTree(json) ?? refuse(1, "The file holds no JSON.", "Name another file.");
@@ -49,7 +54,7 @@ export function readLenientJson(file: string, encoding = "utf-8"): LenientJson {
   return { value: getNodeValue(root), lineOf, digitsOf };
 }
 
-function readText(file: string, encoding: string): string {
+export function readText(file: string, encoding = "utf-8"): string {
   const unreadable = (cause: string, remedy: string) =>
     new RowsiftError({ code: "FILE_UNREADABLE", cause, remedy, usage: true });
   try {

@@ -18,7 +18,7 @@ export interface Constant {
   compare: Comparer;
 }
 
-const DECIMAL = /^([-+]?)(?=\.?\d)(\d*)\.?(\d*)(?:e([-+]?\d{1,3}))?$/i;
+const DECIMAL = /^([-+]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([-+]?\d{1,3}))?$/i;
 const NOT_FINITE = /^(NaN|-?Infinity)$/;
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 /** Past this many digits, MySQL and SQL Server may compare as floats or round. */
@@ -84,7 +84,7 @@ function decimalText({ kind, text }: Expr, family: Family): string | undefined {
 function plainDecimal(text: string): string | undefined {
   const found = DECIMAL.exec(text);
   if (!found) return undefined;
-  const [, sign, whole, fraction, exponent = "0"] = found;
+  const [, sign, whole, fraction = "", exponent = "0"] = found;
   const shift = Number(exponent);
   const zeros = "0".repeat(Math.abs(shift));
   const digits = zeros + whole + fraction + zeros;

@@ -16,7 +16,7 @@ const UTC = /^(Etc\/)?(UTC|UCT|GMT|GMT[-+]?0|Greenwich|Universal|Zulu)$|^[-+]00:
 /** AT TIME ZONE takes these for fixed offsets, although as a server's setting they have summer time. */
 const ALSO_ABBREVIATIONS = /^(CET|EET|MET|WET)$/i;
 const NAMES_ITS_ZONE =
-  /^\s*(epoch|[-+]?infinity)\s*$|:\d\d(\.\d+)? ?(?!(am|pm|ad|bc)\b)[-+a-z][\w/:+-]*( BC)?$/i;
+  /^\s*(epoch|[-+]?infinity)\s*$|:\d\d(\.\d+)? ?(?!(am|pm|ad|bc)\b)[-+a-z][\w/:+-]{0,64}( BC)?$/i;
 const FIXED_INTERVAL = /^(\s*[-+]?[\d.]+\s*(hour|minute|min|second|sec)s?)+$|^[-+]?\d+:[\d:.]+$/i;
 const INSTANT_TYPE = /^(timestamptz|timetz|tstz(multi)?range)/;
 const COMPARING = keys("compare distinct in between");
@@ -68,7 +68,15 @@ class ZoneResolver {
     const { kind, text } = original;
     const called = kind === "call" ? text : "";
     if (kind === "group") return made(sorts[0]);
-    if (kind === "cast" && INSTANT_TYPE.test(text)) return made("instant", 1);
+    if (kind === "cast" && INSTANT_TYPE.test(text)) {
+      if (text === "timetz" && operands[0].expr.kind !== "text") throw this.fault(original.at);
+      const resolved = made("instant", 1);
+      // TIMESTAMPTZ '…' can hold only a string, and anything else here is an instant already.
+      const [operand] = operandsOf(resolved.expr);
+      return resolved.expr.parts.at(-1) === operand && operand.kind === "group"
+        ? { expr: operand, sort: "instant" }
+        : resolved;
+    }
     if (kind === "zone" || called === "timezone") {
       const time = operands[kind === "zone" ? 0 : operands.length - 1];
       if (!time || time.sort === "other") throw this.fault(original.at);
@@ -77,7 +85,11 @@ class ZoneResolver {
     if (called === "tstzrange") return made("instant", 2);
     if (called === "to_timestamp" && operands.length === 1) return made("instant");
     if (called === "make_timestamptz" && operands.length === 7) return made("instant");
-    if (/^(to_timestamp|make_timestamptz)$/.test(called)) throw this.fault(original.at);
+    if (/^(to_timestamp|(make_)?timestamptz|timetz)$/.test(called)) throw this.fault(original.at);
+    // These turn a date into an instant first.
+    if (/^date_(trunc|bin)$/.test(called) && sorts[1] === "other") {
+      throw this.fault(original.at, "Cast the date first, as in date_trunc('month', column::timestamp).");
+    }
 
     if (!sorts.includes("instant")) {
       if (kind === "cast") return made(text === "timestamp" ? "local" : "other");
@@ -124,8 +136,10 @@ class ZoneResolver {
     return group(node("zone", "", expr.at, [local, "AT TIME ZONE", quote(this.zone)]));
   }
 
-  private fault(at: number): FilterFault {
-    const remedy = `Name the zone, as in (column AT TIME ZONE '${this.zone}')::date or '2024-01-31 00:00+01'.`;
+  private fault(
+    at: number,
+    remedy = `Name the zone, as in (column AT TIME ZONE '${this.zone}')::date or '2024-01-31 00:00+01'.`,
+  ): FilterFault {
     const fact = `This may depend on the session's time zone, which is ${this.zone} on the source but UTC in rowsift.`;
     return new FilterFault("FILTER_TIME_ZONE", at, fact, remedy);
   }
