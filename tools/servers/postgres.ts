@@ -17,6 +17,8 @@ export interface PostgresOptions {
   settings?: Record<string, string | number>;
   /** Written into the data directory, such as `server.key` or `pg_hba.conf`. */
   files?: Record<string, string>;
+  /** How often transaction ids have wrapped around, as on a server with a long past. */
+  xidEpoch?: number;
 }
 
 export interface PostgresServer {
@@ -46,11 +48,16 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Post
     if (user) chownSync(path, user.uid, user.gid);
   }
 
+  async function run(tool: string, ...flags: string[]): Promise<void> {
+    const [command, ...args] = [...wrapper, join(bin, tool), `--pgdata=${data}`, ...flags];
+    await promisify(execFile)(command, args, { ...user, cwd: directory });
+  }
+
   if (user) chownSync(directory, user.uid, user.gid);
   write(join(directory, "password"), password);
-  const [initdb, ...args] = [...wrapper, join(bin, "initdb"), "--no-sync", `--pgdata=${data}`];
-  args.push("--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--locale=C");
-  await promisify(execFile)(initdb, args, { ...user, cwd: directory });
+  const login = ["--username=postgres", "--pwfile=password", "--auth=scram-sha-256"];
+  await run("initdb", "--no-sync", "--encoding=UTF8", "--locale=C", ...login);
+  if (options.xidEpoch) await run("pg_resetwal", `--epoch=${options.xidEpoch}`);
   for (const [name, text] of Object.entries(options.files ?? {})) write(join(data, name), text);
 
   const host = "127.0.0.1";

@@ -61,7 +61,8 @@ export function postgresSource(options?: PostgresOptions): SourceKind<PostgresTe
     await cluster.run(`create role ${name} login replication password '${password}'`);
     await cluster.run(`create database ${name} owner ${name}`);
     const admin = await Session.open(`postgres://${server.user}:${server.password}@${address}`);
-    const application = await Session.open(url);
+    const applicationUrl = options?.settings?.ssl ? `${url}?sslmode=no-verify` : url;
+    const application = await Session.open(applicationUrl);
     const sessions = [admin, application];
     const ownSlots = `pg_replication_slots where database = '${name}'`;
     const names = async (sql: string) => (await admin.query(sql)).flat() as string[];
@@ -80,7 +81,7 @@ export function postgresSource(options?: PostgresOptions): SourceKind<PostgresTe
       slots: () => names(`select slot_name from ${ownSlots} order by 1`),
       publications: () => names("select pubname from pg_publication order by 1"),
       async session() {
-        const session = await Session.open(url);
+        const session = await Session.open(applicationUrl);
         sessions.push(session);
         return session;
       },

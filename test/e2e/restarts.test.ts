@@ -1,0 +1,181 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { DUCKDB_FILE, openDuckdb } from "../support/destinations/duckdb.ts";
+import { scenario, streaming } from "../support/scenario.ts";
+import { postgresSource } from "../support/sources/postgres.ts";
+import { whileWriting } from "../support/writer.ts";
+import { expectRefusal } from "./refusal.ts";
+import { logEnd, ofSlot } from "./slot.ts";
+
+const NOTES = { given: "create table notes (id int primary key)", tables: { notes: {} } };
+
+async function holdFile(directory: string) {
+  const reader = await openDuckdb(join(directory, DUCKDB_FILE), "READ_ONLY");
+  onTestFinished(reader.close);
+  return reader;
+}
+
+test.each(["SIGINT", "SIGTERM"] as const)(
+  "%s stops rowsift cleanly, and it goes on from there",
+  async (signal) => {
+    const { source, destination, rowsift } = await streaming(NOTES);
+    await source.run("insert into notes values (1)");
+
+    expect((await rowsift.stop(signal)).status).toBe(0);
+    expect(rowsift.logs.filter(({ code }) => code)).toEqual([]);
+    await source.run("insert into notes values (2)");
+    await rowsift.runOnce();
+
+    expect(await destination.journalKeys("notes")).toEqual(["1", "2"]);
+  },
+);
+
+test("rowsift reconnects when its connections are cut, and journals each change once", async () => {
+  const { source, destination, rowsift } = await streaming(NOTES);
+  const [[application]] = await source.query("select pg_backend_pid()");
+
+  await whileWriting(
+    (id) => source.run(`insert into notes values (${id})`),
+    async () => {
+      for (let cut = 0; cut < 2; cut++) {
+        await source.admin.run(`select pg_terminate_backend(pid) from pg_stat_activity
+          where usename = '${source.name}' and pid <> ${application}`);
+        await rowsift.caughtUp();
+      }
+    },
+  );
+  await rowsift.caughtUp();
+
+  expect(await destination.journalKeys("notes")).toEqual(
+    (await source.query("table notes order by id")).flat(),
+  );
+});
+
+test("a crash inside a transaction of key changes loses and repeats nothing", async () => {
+  const rows = 300_000;
+  const { source, destination, rowsift } = await streaming({
+    given: `${NOTES.given}; insert into notes select generate_series(1, ${rows})`,
+    tables: NOTES.tables,
+  });
+  const journal = await destination.sqlName(
+    (await destination.journals("notes")).map(({ schema, name }) => `${schema}.${name}`)[0],
+  );
+
+  await source.run("update notes set id = -id");
+  await expect
+    .poll(() => destination.query(`select count(*) > 0 from ${journal}`), { interval: 5 })
+    .toEqual([["true"]]);
+  await rowsift.kill();
+  // A reader sees all of the transaction or none of it.
+  expect(await destination.rows("notes", "count(*), count(distinct sign(id))")).toEqual([[`${rows}`, "1"]]);
+  await rowsift.runOnce();
+
+  expect(await destination.rows("notes", "count(*), max(id)")).toEqual([[`${rows}`, "-1"]]);
+  expect(await destination.query(`select count(*), count(distinct id) from ${journal}`)).toEqual([
+    [`${rows * 2}`, `${rows * 2}`],
+  ]);
+});
+
+test("a load that crashes again and again ends with each row once", async () => {
+  const { source, destination, rowsift } = await scenario({
+    given: `${NOTES.given}; insert into notes select generate_series(1, 500000)`,
+    tables: NOTES.tables,
+  });
+
+  for (const id of [1, 250_000, 500_000]) {
+    await rowsift.start();
+    await source.run(`delete from notes where id = ${id}`);
+    await rowsift.command("status");
+    await rowsift.kill();
+  }
+  await rowsift.runOnce();
+
+  expect(await destination.rows("notes", "count(*), count(distinct id)")).toEqual([["499997", "499997"]]);
+});
+
+test("what was read but not stored is never acknowledged", async () => {
+  const { source, destination, rowsift, directory } = await streaming(NOTES);
+  const reader = await holdFile(directory);
+
+  // The rows of one COPY share a log position.
+  execFileSync(join(source.server.bin, "psql"), [source.url, "-Xc", "copy notes from stdin"], {
+    input: "1\n2\n3\n",
+  });
+  const end = await logEnd(source);
+  const now = await source.admin.value("select now()");
+  const answered = `select bool_or(sent_lsn >= '${end}' and reply_time > '${now}') from pg_stat_replication`;
+  await expect.poll(() => source.admin.value(answered)).toBe("t");
+  expect(await ofSlot(source, `confirmed_flush_lsn < '${end}'`)).toBe("t");
+  await rowsift.kill();
+  reader.close();
+  await rowsift.runOnce();
+
+  expect(await destination.journalKeys("notes")).toEqual(["1", "2", "3"]);
+});
+
+test("a huge transaction passes through a small heap while the destination stalls", async () => {
+  const { source, destination, rowsift, directory } = await scenario({
+    ...NOTES,
+    source: postgresSource({ settings: { wal_sender_timeout: "3s" } }),
+  });
+  rowsift.env = { NODE_OPTIONS: "--max-old-space-size=96" };
+  await rowsift.start();
+  await rowsift.caughtUp();
+  const sender = await ofSlot(source, "active_pid");
+  const reader = await holdFile(directory);
+
+  await source.run("insert into notes select generate_series(1, 600000); delete from notes where id > 10");
+  // The stall outlasts the sender's patience, so only keepalives save the connection.
+  await source.run("select pg_sleep(5)");
+  reader.close();
+  await rowsift.caughtUp();
+
+  expect(await destination.rows("notes", "count(*), max(id)")).toEqual([["10", "10"]]);
+  expect(await ofSlot(source, "active_pid")).toBe(sender);
+});
+
+test("rowsift waits while a reader has the file, and `query` works throughout", async () => {
+  const { source, rowsift, directory } = await streaming(NOTES);
+  const count = () => rowsift.json("query", "select count(*)::int as n from public.notes");
+  const reader = await holdFile(directory);
+
+  await source.run("insert into notes values (1)");
+  expect((await reader.read("from public.notes")).getRows()).toEqual([]);
+  expect(await count()).toEqual([{ n: 0 }]);
+  reader.close();
+  await rowsift.caughtUp();
+
+  expect(await count()).toEqual([{ n: 1 }]);
+  await rowsift.stop();
+  expect(await count()).toEqual([{ n: 1 }]);
+});
+
+test("readers see whole transactions across tables", async () => {
+  const { source, destination, rowsift } = await streaming({
+    given: "create table debits (id int primary key); create table credits (id int primary key)",
+    tables: { debits: {}, credits: {} },
+  });
+  const totals = "select (select count(*) from public.debits), (select count(*) from public.credits)";
+
+  await whileWriting(
+    (id) => source.run(`insert into debits values (${id}); insert into credits values (${id})`),
+    async () => {
+      for (const seen = new Set(); seen.size < 5 && rowsift.running; ) {
+        const [[debits, credits]] = await destination.query(totals);
+        expect(credits).toBe(debits);
+        seen.add(debits);
+      }
+    },
+  );
+});
+
+test("a second process on the same config is refused, and the first goes on", async () => {
+  const { source, destination, rowsift } = await streaming(NOTES);
+
+  expectRefusal(await rowsift.command("run"), { status: 1, says: /already/ });
+  await source.run("insert into notes values (1)");
+  await rowsift.caughtUp();
+
+  expect(await destination.journalKeys("notes")).toEqual(["1"]);
+});
