@@ -65,6 +65,11 @@ export interface Rules {
   /** Throws if a name in the rules matches none of `known`. */
   checkNames(known: TableName[], defaultSchema: string): void;
   /**
+   * Throws if `defaults` or a pattern names a column that none of its tables has. `plan` cannot
+   * tell, since it sees one table. `tables` are all that are selected.
+   */
+  checkColumns(tables: Table[], defaultSchema: string): void;
+  /**
    * Throws an error scoped to the table if the rules do not fit it, or if it has changed since
    * `earlier` so that they would let through a column which they held back.
    */
