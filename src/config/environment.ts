@@ -4,17 +4,17 @@ import type { Locate, Path } from "../filter/validate.ts";
 const PLACEHOLDER = /\$(\$?)\{([^{}]*)\}/g;
 
 /** Replaces `${NAME}` in every value. This comes after parsing, so a variable cannot add YAML. */
-export function withEnvironment(value: unknown, locate: Locate, path: Path = []): unknown {
-  if (typeof value === "string") return expand(value, path, locate);
+export function withEnvironment(value: unknown, locate: Locate, environment = process.env, path: Path = []): unknown {
+  if (typeof value === "string") return expand(value, path, locate, environment);
   if (value === null || typeof value !== "object") return value;
   if (path.length > 8) throw configError(locate(path), "this is nested deeper than any setting.", "Remove it.");
-  if (Array.isArray(value)) return value.map((item, index) => withEnvironment(item, locate, [...path, index]));
+  if (Array.isArray(value)) return value.map((item, index) => withEnvironment(item, locate, environment, [...path, index]));
   return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key, withEnvironment(item, locate, [...path, key])]),
+    Object.entries(value).map(([key, item]) => [key, withEnvironment(item, locate, environment, [...path, key])]),
   );
 }
 
-function expand(template: string, path: Path, locate: Locate): string {
+function expand(template: string, path: Path, locate: Locate, environment: NodeJS.ProcessEnv): string {
   const isUrl = /^(source|destination)(\.url)?$/.test(path.join("."));
   return template.replace(PLACEHOLDER, (written, escaped: string, name: string, offset: number) => {
     if (escaped) return written.slice(1);
@@ -25,7 +25,7 @@ function expand(template: string, path: Path, locate: Locate): string {
         "Use letters, digits and underscores only, or double the $ to keep the text as it is.",
       );
     }
-    const value = process.env[name];
+    const value = environment[name];
     if (typeof value !== "string" || value === "") {
       throw configError(locate(path), `the environment variable ${name} is unset or empty.`, "Set it.");
     }

@@ -1,6 +1,6 @@
 import { isAbsolute, join } from "node:path";
 import { unescape as percentDecode } from "node:querystring";
-import { readColumnFilter } from "../filter/columns/openflow.ts";
+import { columnFilterEntries, readColumnFilter } from "../filter/columns/openflow.ts";
 import { readSkipRules } from "../filter/kfs/index.ts";
 import { regexPattern, splitTableName, tablePattern } from "../filter/patterns.ts";
 import { configError, type Entry, type RuleSet } from "../filter/rule-set.ts";
@@ -37,7 +37,7 @@ export function ruleSetOf(settings: Settings, source: Endpoint, locate: Locate):
     const { file, encoding } = typeof option === "string" ? { file: option, encoding: undefined } : option;
     return read(isAbsolute(file) ? file : join(source.directory, file), encoding);
   };
-  const database = family === "sqlserver" ? /^[^/]*\/\/[^/]*\/([^?]+)/.exec(source.url)?.[1] : undefined;
+  const database = family === "sqlserver" ? percentDecode(/^[^/]*\/\/[^/]*\/([^?]+)/.exec(source.url)?.[1] ?? "") : undefined;
   const { inserted_at, updated_at, deleted } = settings.metadata_columns ?? {};
   return {
     defaults,
@@ -47,9 +47,9 @@ export function ruleSetOf(settings: Settings, source: Endpoint, locate: Locate):
       return { origin, pattern: tablePattern(name, origin) };
     }),
     skipRules: fromFile(settings.skip_rules, readSkipRules),
-    columnFilter: fromFile(settings.column_filter, (file, encoding) =>
-      readColumnFilter(file, encoding, database && percentDecode(database)),
-    ),
+    columnFilter: Array.isArray(settings.column_filter)
+      ? columnFilterEntries(settings.column_filter, (path) => locate(["column_filter", ...path]), database)
+      : fromFile(settings.column_filter, (file, encoding) => readColumnFilter(file, encoding, database)),
     requireFilter: settings.require_filter,
     maskKey: settings.mask_key,
     identifiers: settings.identifiers,

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { columnFilterSchema } from "../filter/columns/openflow.ts";
 
 // The file's scalars all arrive as text, so that a secret or a name such as 007 stays as written.
 // The other alternatives here serve editors, which read the same file with YAML's usual types.
@@ -70,7 +71,7 @@ export const configSchema = z.strictObject({
   defaults: tableOptions.nullish().describe("Options for every table."),
   require_filter: flag.default(false),
   skip_rules: ruleFile.optional().describe("A KFS rule file. A match drops the row."),
-  column_filter: ruleFile.optional().describe("An Openflow column filter file."),
+  column_filter: z.union([...ruleFile.options, columnFilterSchema]).optional().describe("An Openflow column filter: its file, or its entries."),
   mask_key: text.optional().describe("The secret of the hash mask."),
   identifiers: z.enum(["preserve", "upper", "lower"]).optional(),
   deletes: deletes.optional(),
