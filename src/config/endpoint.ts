@@ -16,9 +16,22 @@ export function endpointOf(
   origin: string,
 ): Endpoint {
   const options = typeof written === "string" ? { url: written } : written;
-  const { url, private_key_file, private_key_passphrase, state_schema, sslrootcert, sslcert, sslkey, ...rest } = options;
+  const {
+    url,
+    private_key_file,
+    private_key_passphrase,
+    state_schema,
+    sslrootcert,
+    sslcert,
+    sslkey,
+    ...rest
+  } = options;
   if (!SCHEMES[role].some((scheme) => url.replace(/^postgresql:/, "postgres:").startsWith(scheme))) {
-    throw configError(origin, `the ${role} is not a URL that rowsift knows.`, `Start it with ${SCHEMES[role].join(" or ")}.`);
+    throw configError(
+      origin,
+      `the ${role} is not a URL that rowsift knows.`,
+      `Start it with ${SCHEMES[role].join(" or ")}.`,
+    );
   }
   // A driver would take the start of such a password for a port, and might print it.
   const [, authority = "", tail = ""] = /^\w+:\/\/([^/?#]*)(.*)$/s.exec(url) ?? [];

@@ -4,13 +4,23 @@ import type { Locate, Path } from "../filter/validate.ts";
 const PLACEHOLDER = /\$(\$?)\{([^{}]*)\}/g;
 
 /** Replaces `${NAME}` in every value. This comes after parsing, so a variable cannot add YAML. */
-export function withEnvironment(value: unknown, locate: Locate, environment = process.env, path: Path = []): unknown {
+export function withEnvironment(
+  value: unknown,
+  locate: Locate,
+  environment = process.env,
+  path: Path = [],
+): unknown {
   if (typeof value === "string") return expand(value, path, locate, environment);
   if (value === null || typeof value !== "object") return value;
-  if (path.length > 8) throw configError(locate(path), "this is nested deeper than any setting.", "Remove it.");
-  if (Array.isArray(value)) return value.map((item, index) => withEnvironment(item, locate, environment, [...path, index]));
+  if (path.length > 8)
+    throw configError(locate(path), "this is nested deeper than any setting.", "Remove it.");
+  if (Array.isArray(value))
+    return value.map((item, index) => withEnvironment(item, locate, environment, [...path, index]));
   return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key, withEnvironment(item, locate, environment, [...path, key])]),
+    Object.entries(value).map(([key, item]) => [
+      key,
+      withEnvironment(item, locate, environment, [...path, key]),
+    ]),
   );
 }
 

@@ -1,4 +1,5 @@
 import { dirname, resolve } from "node:path";
+import { readText } from "../filter/lenient-json.ts";
 import { ConfiguredRules } from "../filter/rules.ts";
 import { type Locate, validated } from "../filter/validate.ts";
 import type { Config, QuickOptions } from "./config.ts";
@@ -7,7 +8,6 @@ import { withEnvironment } from "./environment.ts";
 import { ruleSetOf } from "./rules.ts";
 import { mergeSchedule, parseDuration } from "./schedule.ts";
 import { configSchema } from "./schema.ts";
-import { readText } from "../filter/lenient-json.ts";
 import { parseYaml } from "./yaml.ts";
 
 export function loadConfig(file: string): Config {
@@ -34,7 +34,11 @@ export function configOf(value: unknown, directory: string, locate: Locate): Con
     rules: new ConfiguredRules(ruleSetOf(settings, source, locate)),
     merge: mergeSchedule(settings.merge, locate),
     retainMilliseconds:
-      retain === undefined ? undefined : retain === "forever" ? Infinity : parseDuration(retain, locate(["journal", "retain"])),
+      retain === undefined
+        ? undefined
+        : retain === "forever"
+          ? Infinity
+          : parseDuration(retain, locate(["journal", "retain"])),
     onLogGap: settings.on_log_gap,
     monitor: settings.monitor,
   };

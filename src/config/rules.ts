@@ -20,24 +20,40 @@ export function ruleSetOf(settings: Settings, source: Endpoint, locate: Locate):
   const defaults = entry({ deletes: settings.deletes, ...settings.defaults }, "defaults");
   const written = Array.isArray(settings.tables)
     ? settings.tables.map((name, index) => ({ name, step: index, options: {} }))
-    : Object.entries(settings.tables).map(([name, options]) => ({ name, step: name, options: options ?? {} }));
+    : Object.entries(settings.tables).map(([name, options]) => ({
+        name,
+        step: name,
+        options: options ?? {},
+      }));
   if (written.length === 0) throw configError(locate(["tables"]), "no table is named.", "Name at least one.");
   const tables = written.map(({ name, step, options }) => {
     const table = entry(options, "tables", step);
     return { ...table, pattern: tablePattern(name, table.origin) };
   });
 
-  const hashed = [defaults, ...tables].flatMap(({ columns }) => columns.masks ?? []).find(({ mask }) => mask === "hash");
+  const hashed = [defaults, ...tables]
+    .flatMap(({ columns }) => columns.masks ?? [])
+    .find(({ mask }) => mask === "hash");
   if (hashed && !settings.mask_key) {
-    throw configError(hashed.origin, "the hash mask needs a mask_key.", "Set mask_key to a long random secret.");
+    throw configError(
+      hashed.origin,
+      "the hash mask needs a mask_key.",
+      "Set mask_key to a long random secret.",
+    );
   }
 
-  const fromFile = <Rule>(option: Settings["skip_rules"], read: (file: string, encoding?: string) => Rule[]) => {
+  const fromFile = <Rule>(
+    option: Settings["skip_rules"],
+    read: (file: string, encoding?: string) => Rule[],
+  ) => {
     if (!option) return [];
     const { file, encoding } = typeof option === "string" ? { file: option, encoding: undefined } : option;
     return read(isAbsolute(file) ? file : join(source.directory, file), encoding);
   };
-  const database = family === "sqlserver" ? percentDecode(/^[^/]*\/\/[^/]*\/([^?]+)/.exec(source.url)?.[1] ?? "") : undefined;
+  const database =
+    family === "sqlserver"
+      ? percentDecode(/^[^/]*\/\/[^/]*\/([^?]+)/.exec(source.url)?.[1] ?? "")
+      : undefined;
   const { inserted_at, updated_at, deleted } = settings.metadata_columns ?? {};
   return {
     defaults,
@@ -81,7 +97,10 @@ function entryOf(options: TableOptions, family: SqlSyntax["family"], locate: Loc
       excludePattern: pattern("exclude_pattern"),
       masks: each("mask", options.mask).map(({ named, value }) => ({ ...named, mask: value })),
       renames: each("rename", options.rename).map(({ named, value }) => ({ ...named, to: value })),
-      types: each("types", options.types).map(({ named, value }) => ({ ...named, type: parseType(value, named.origin) })),
+      types: each("types", options.types).map(({ named, value }) => ({
+        ...named,
+        type: parseType(value, named.origin),
+      })),
     },
     settings: {
       as: options.as === undefined ? undefined : nameTemplate(options.as, locate(["as"])),

@@ -25,7 +25,11 @@ export function mergeSchedule(merge: Settings["merge"], locate: Locate): MergeSc
     return { next: (last) => last + interval };
   }
   if (!schedule || every) {
-    throw configError(locate(["merge"]), "merge takes either every or schedule.", "Give one; timezone goes with schedule.");
+    throw configError(
+      locate(["merge"]),
+      "merge takes either every or schedule.",
+      "Give one; timezone goes with schedule.",
+    );
   }
   try {
     new Intl.DateTimeFormat("en", { timeZone: timezone });
@@ -59,7 +63,11 @@ function cronSchedule(schedule: string, timezone: string, origin: string): Merge
   let cron: Cron;
   try {
     // Quartz counts weekdays from Sunday as 1, and writes steps as 0/5.
-    cron = new Cron(fields.join(" ").replaceAll("?", "*"), { timezone, alternativeWeekdays: quartz, sloppyRanges: true });
+    cron = new Cron(fields.join(" ").replaceAll("?", "*"), {
+      timezone,
+      alternativeWeekdays: quartz,
+      sloppyRanges: true,
+    });
   } catch (error) {
     throw refuse(`is not valid (${(error as Error).message.replace("CronPattern: ", "")})`);
   }

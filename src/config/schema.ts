@@ -4,7 +4,10 @@ import { columnFilterSchema } from "../filter/columns/openflow.ts";
 // The file's scalars all arrive as text, so that a secret or a name such as 007 stays as written.
 // The other alternatives here serve editors, which read the same file with YAML's usual types.
 const text = z.string().min(1);
-const flag = z.union([z.boolean(), z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] })]);
+const flag = z.union([
+  z.boolean(),
+  z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] }),
+]);
 const names = z.union([z.array(text), text.transform((name) => [name])]);
 const someNames = z.union([z.array(text).min(1), text.transform((name) => [name])]);
 const duration = z.union([text, z.literal(0).transform(String)]);
@@ -71,15 +74,24 @@ export const configSchema = z.strictObject({
   defaults: tableOptions.nullish().describe("Options for every table."),
   require_filter: flag.default(false),
   skip_rules: ruleFile.optional().describe("A KFS rule file. A match drops the row."),
-  column_filter: z.union([...ruleFile.options, columnFilterSchema]).optional().describe("An Openflow column filter: its file, or its entries."),
+  column_filter: z
+    .union([...ruleFile.options, columnFilterSchema])
+    .optional()
+    .describe("An Openflow column filter: its file, or its entries."),
   mask_key: text.optional().describe("The secret of the hash mask."),
   identifiers: z.enum(["preserve", "upper", "lower"]).optional(),
   deletes: deletes.optional(),
   merge: z
-    .union([z.literal("continuously"), z.strictObject({ every: text, schedule: text, timezone: text }).partial()])
+    .union([
+      z.literal("continuously"),
+      z.strictObject({ every: text, schedule: text, timezone: text }).partial(),
+    ])
     .default("continuously"),
   journal: z.strictObject({ retain: duration }).optional(),
-  metadata_columns: z.strictObject({ inserted_at: text, updated_at: text, deleted: text }).partial().optional(),
+  metadata_columns: z
+    .strictObject({ inserted_at: text, updated_at: text, deleted: text })
+    .partial()
+    .optional(),
   on_log_gap: z.enum(["stop", "resync"]).default("stop"),
   monitor: z
     .union([

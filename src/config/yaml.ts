@@ -1,4 +1,15 @@
-import { type Document, type ErrorCode, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import {
+  type Document,
+  type ErrorCode,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+} from "yaml";
 import { configError } from "../filter/rule-set.ts";
 import type { Locate, Path } from "../filter/validate.ts";
 
@@ -24,18 +35,33 @@ export function parseYaml(text: string, file: string): { value: unknown; locate:
   visit(document, {
     Alias(_, alias) {
       if (alias.resolve(document)) return;
-      throw configError(at(alias.range?.[0] ?? 0), "YAML reads a leading * as an alias.", "Put the text in quotes.");
+      throw configError(
+        at(alias.range?.[0] ?? 0),
+        "YAML reads a leading * as an alias.",
+        "Put the text in quotes.",
+      );
     },
     Pair(_, { key }) {
       // JavaScript objects would lose these names, and with them a rule.
       if (!isScalar(key) || (key.value !== null && key.value !== "__proto__")) return;
-      throw configError(at(key.range?.[0] ?? 0), "this cannot be a key.", "Quote the name, or match it by a pattern.");
+      throw configError(
+        at(key.range?.[0] ?? 0),
+        "this cannot be a key.",
+        "Quote the name, or match it by a pattern.",
+      );
     },
   });
   try {
-    return { value: document.toJS({ maxAliasCount: 10_000 }), locate: (path) => at(offsetOf(document, path)) };
+    return {
+      value: document.toJS({ maxAliasCount: 10_000 }),
+      locate: (path) => at(offsetOf(document, path)),
+    };
   } catch {
-    throw configError(file, "its aliases cannot be expanded.", 'Use fewer, and merge only mappings with "<<".');
+    throw configError(
+      file,
+      "its aliases cannot be expanded.",
+      'Use fewer, and merge only mappings with "<<".',
+    );
   }
 }
 

@@ -1,7 +1,7 @@
 import { RowsiftError } from "../model/errors.ts";
 import type { MetadataColumns, TableId, Target } from "../model/table.ts";
 import type { LogicalType } from "../model/types.ts";
-import type { readSkipRules } from "./kfs/index.ts";
+import type { SkipRule } from "./kfs/index.ts";
 import { nearest } from "./nearest.ts";
 import type { Pattern, TablePattern } from "./patterns.ts";
 import type { Mask, Operation } from "./plan.ts";
@@ -56,8 +56,6 @@ export interface ColumnFilterEntry {
   pattern: TablePattern;
   columns: ColumnRules;
 }
-
-export type SkipRule = ReturnType<typeof readSkipRules>[number];
 
 /** A config's rules, parsed, before they have met a catalogue. */
 export interface RuleSet {

@@ -3,9 +3,9 @@ import type { Source } from "../model/source.ts";
 import type { AppliedRules } from "../model/state.ts";
 import { type Table, type TableName, tableId } from "../model/table.ts";
 import { type Layer, namedColumns } from "./columns/choose.ts";
-import { probeSkipRule } from "./kfs/index.ts";
+import { probeSkipRule, type SkipRule } from "./kfs/index.ts";
 import type { PlanContext, Rules, TablePlan } from "./plan.ts";
-import { type Entry, type RuleSet, ruleError, type SkipRule, suggestion } from "./rule-set.ts";
+import { type Entry, type RuleSet, ruleError, suggestion } from "./rule-set.ts";
 import { planTable } from "./table-plan.ts";
 import { Masks } from "./values/masks.ts";
 
@@ -47,7 +47,8 @@ export class ConfiguredRules implements Rules {
     for (const rule of skipRules) if (spelt.has(rule.table)) this.exactSkipRules.add(rule);
 
     for (const { pattern, origin } of [...tables, ...excluded, ...columnFilter]) {
-      const id = pattern.exact && tableId({ ...pattern.exact, schema: pattern.exact.schema ?? defaultSchema });
+      const id =
+        pattern.exact && tableId({ ...pattern.exact, schema: pattern.exact.schema ?? defaultSchema });
       if (id && !present.has(id)) throw unknown(origin, id);
     }
     for (const rule of skipRules.filter((each) => !this.exactSkipRules.has(each))) {
@@ -109,7 +110,9 @@ export class ConfiguredRules implements Rules {
       conditions: filters.filter((filter) => filter !== "all"),
       layers: [...openflow.map((entry) => ({ ...layer(entry), keepsKeys: true })), ...entries.map(layer)],
       settings: Object.fromEntries(
-        entries.flatMap(({ settings }) => Object.entries(settings)).filter(([, value]) => value !== undefined),
+        entries
+          .flatMap(({ settings }) => Object.entries(settings))
+          .filter(([, value]) => value !== undefined),
       ),
       masks: this.masks,
       identifiers,
@@ -145,5 +148,8 @@ function bySpecificity<Rule extends RuleSet["excluded"][number]>(
   defaultSchema: string,
 ): Rule[] {
   const matching = rules.filter(({ pattern }) => pattern.matches(name, defaultSchema));
-  return [...matching.filter(({ pattern }) => !pattern.exact), ...matching.filter(({ pattern }) => pattern.exact)];
+  return [
+    ...matching.filter(({ pattern }) => !pattern.exact),
+    ...matching.filter(({ pattern }) => pattern.exact),
+  ];
 }

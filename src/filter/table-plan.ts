@@ -21,7 +21,12 @@ export interface TableRules extends Pick<RuleSet, "identifiers" | "metadata"> {
   masks: Masks;
 }
 
-export function planTable(table: Table, rules: TableRules, context: PlanContext, earlier?: AppliedRules): TablePlan {
+export function planTable(
+  table: Table,
+  rules: TableRules,
+  context: PlanContext,
+  earlier?: AppliedRules,
+): TablePlan {
   const { settings, masks } = rules;
   const memory: Memory | undefined = earlier?.memory ? JSON.parse(earlier.memory) : undefined;
   const choice = new ColumnChoice(rules.layers);
@@ -115,13 +120,20 @@ function targetName(table: TableName, rules: TableRules, context: PlanContext): 
   const { schema = "{schema}", name = "{table}" } = rules.settings.as ?? {};
   const cased = casing(rules, context);
   const fill = (template: string) =>
-    cased(template.replace(/\{(schema|table)\}/g, (_, part) => (part === "table" ? table.name : table.schema)));
+    cased(
+      template.replace(/\{(schema|table)\}/g, (_, part) => (part === "table" ? table.name : table.schema)),
+    );
   return { schema: fill(schema), name: fill(name) };
 }
 
 function checkColumnNames({ id, columns, metadata }: Target): void {
   if (columns.length === 0) {
-    throw ruleError(id, "NO_COLUMNS", `The rules leave no column of ${id}.`, "Keep a column, or exclude the table.");
+    throw ruleError(
+      id,
+      "NO_COLUMNS",
+      `The rules leave no column of ${id}.`,
+      "Keep a column, or exclude the table.",
+    );
   }
   const taken = new Set<string>();
   for (const name of [...columns.map((column) => column.name), ...Object.values(metadata)]) {
@@ -138,7 +150,13 @@ function checkColumnNames({ id, columns, metadata }: Target): void {
 }
 
 /** Binds the filter, and tells a column that has gone from one that was misspelt. */
-function bindFilter(table: Table, conditions: Condition[], context: PlanContext, memory?: Memory, earlierSql?: string) {
+function bindFilter(
+  table: Table,
+  conditions: Condition[],
+  context: PlanContext,
+  memory?: Memory,
+  earlierSql?: string,
+) {
   const dropped = (name: string) =>
     drift(
       table,

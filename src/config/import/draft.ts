@@ -76,4 +76,3 @@ function merged(old: TableOptions, added: TableOptions): TableOptions {
   }
   return options;
 }
-

@@ -12,7 +12,12 @@ const OPERATIONS = new Map<string, Operation>([
 const DDL = ["ct", "at", "dt", "rt", "tt"];
 
 const text = z.string().optional();
-const common = { name: text, all: z.union([z.boolean(), z.stringbool()]).optional(), dml_op: text, ddl_op: text };
+const common = {
+  name: text,
+  all: z.union([z.boolean(), z.stringbool()]).optional(),
+  dml_op: text,
+  ddl_op: text,
+};
 const tableSchema = z.strictObject({
   ...common,
   filter: text,
@@ -57,9 +62,14 @@ export function importDts(value: unknown, locate: Locate): Draft {
   return draft;
 }
 
-function columnOptions(draft: Draft, { all, column = {} }: Listed, at: (key: string) => string): TableOptions {
+function columnOptions(
+  draft: Draft,
+  { all, column = {} }: Listed,
+  at: (key: string) => string,
+): TableOptions {
   const columns = Object.entries(column);
-  if (all === false && columns.length === 0) draft.refuse(at("all"), "all: false", "the table lists no column");
+  if (all === false && columns.length === 0)
+    draft.refuse(at("all"), "all: false", "the table lists no column");
   const renames = columns.flatMap(([old, { name }]) => (name && name !== old ? [[old, name]] : []));
   return {
     columns: all || columns.length === 0 ? undefined : { include: Object.keys(column) },
@@ -67,7 +77,11 @@ function columnOptions(draft: Draft, { all, column = {} }: Listed, at: (key: str
   };
 }
 
-function statementOptions(draft: Draft, { dml_op, ddl_op }: Listed, at: (key: string) => string): TableOptions {
+function statementOptions(
+  draft: Draft,
+  { dml_op, ddl_op }: Listed,
+  at: (key: string) => string,
+): TableOptions {
   const options: TableOptions = {};
   const codes = (key: string, list: string, known: string[]) => {
     const listed = commaList(list.toLowerCase());

@@ -23,7 +23,8 @@ function readJson<Schema extends z.ZodType>(schema: Schema, { file, encoding }: 
 /** FlySync takes `*` for a whole name only, so a rule with one inside a name has never applied. */
 function reachOf(schema: string, table: string, origin: string): Reach {
   const odd = [schema, table].find((part) => part !== "*" && /[*?]/.test(part));
-  if (odd) throw configError(origin, `"${odd}" mixes a name and a wildcard.`, "Write a whole name, or * alone.");
+  if (odd)
+    throw configError(origin, `"${odd}" mixes a name and a wildcard.`, "Write a whole name, or * alone.");
   return [schema, table];
 }
 
@@ -47,7 +48,11 @@ export function importSkipByType(definitions: Definitions): void {
   const rules = Object.entries(value).flatMap(([schema, tables]) =>
     Object.entries(tables).map(([table, skipped]) => {
       const origin = locate([schema, table]);
-      return { origin, reach: reachOf(schema, table, origin), skipped: commaList(String(skipped).toLowerCase()) };
+      return {
+        origin,
+        reach: reachOf(schema, table, origin),
+        skipped: commaList(String(skipped).toLowerCase()),
+      };
     }),
   );
   for (const [place, { origin, reach, skipped }] of rules.entries()) {
@@ -56,9 +61,12 @@ export function importSkipByType(definitions: Definitions): void {
     // The last rule that matches wins, even over a more exact one.
     const covers = (later: Reach) => later.every((part, at) => part === "*" || part === reach[at]);
     if (rules.some((later, at) => at > place && covers(later.reach))) continue;
-    const operations = OPERATIONS.filter((operation) => !skipped.includes(operation) && !skipped.includes("*"));
+    const operations = OPERATIONS.filter(
+      (operation) => !skipped.includes(operation) && !skipped.includes("*"),
+    );
     if (operations.length > 0) scope.apply(reach, { operations });
-    else draft.refuse(origin, `skipping every operation of ${reach.join(".")}`, "ignore the table in replicate");
+    else
+      draft.refuse(origin, `skipping every operation of ${reach.join(".")}`, "ignore the table in replicate");
   }
 }
 
@@ -85,7 +93,9 @@ function readRenamings({ file, encoding }: Definitions): Renaming[] {
         const origin = `${file}:${lines}`;
         // A name may hold a #, so a remark at the end needs a space before it.
         const remark = written.findIndex((field) => /\s#/.test(field));
-        const fields = (remark < 0 ? written : written.slice(0, remark + 1)).map((field) => field.split(/\s#/)[0].trim());
+        const fields = (remark < 0 ? written : written.slice(0, remark + 1)).map((field) =>
+          field.split(/\s#/)[0].trim(),
+        );
         if (fields.findLastIndex(Boolean) !== 5 || !fields.slice(0, 6).every(Boolean)) {
           throw configError(origin, "this line does not have six fields.", remedy);
         }

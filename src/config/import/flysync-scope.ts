@@ -45,7 +45,8 @@ export class Scope {
       .filter(({ parts }) => rule.every((name, place) => name === "*" || parts[place].matches(name)))
       .map(({ reach }) => reach.map((glob, place) => (rule[place] === "*" ? glob : rule[place])) as Reach);
     if (reached.length === 0) {
-      if (!mayBeAbsent) draft.notes.push(`A rule for ${rule.join(".")} is left out: no such table is replicated.`);
+      if (!mayBeAbsent)
+        draft.notes.push(`A rule for ${rule.join(".")} is left out: no such table is replicated.`);
       return;
     }
     if (!rule.includes("*") && !mayBeAbsent) {
@@ -67,6 +68,8 @@ export class Scope {
     const entries = [...this.draft.tables];
     const place = entries.findIndex(([written]) => written === key);
     const contested = Object.keys(options).filter((name) => name !== "columns");
-    return place >= 0 && entries.slice(place + 1).some(([, later]) => contested.some((name) => name in later));
+    return (
+      place >= 0 && entries.slice(place + 1).some(([, later]) => contested.some((name) => name in later))
+    );
   }
 }

@@ -42,9 +42,16 @@ export function importFlysync(file: string, text: string, { encoding, home }: Im
   const property = (filter: string, key: string) =>
     filters.has(filter) ? settings.get(`replicator.filter.${filter}.${key}`) : undefined;
   const pathOf = ({ value }: Setting) =>
-    resolve(dirname(file), value.replace(HOME, () => resolve(home ?? dirname(file))));
+    resolve(
+      dirname(file),
+      value.replace(HOME, () => resolve(home ?? dirname(file))),
+    );
   const missing = (path: string, { origin }: Setting) =>
-    configError(origin, `there is no file ${path}.`, "Copy it there, or give FlySync's home folder with --home.");
+    configError(
+      origin,
+      `there is no file ${path}.`,
+      "Copy it there, or give FlySync's home folder with --home.",
+    );
 
   const prefix = property("replicate", "filePrefix");
   if (prefix?.value && !["do", "ignore"].some((list) => existsSync(`${pathOf(prefix)}.${list}`))) {
@@ -52,8 +59,11 @@ export function importFlysync(file: string, text: string, { encoding, home }: Im
   }
   const [wanted, ignored] = ["do", "ignore"].map((list) => {
     const listFile = prefix?.value && `${pathOf(prefix)}.${list}`;
-    const lines = listFile && existsSync(listFile) ? readText(listFile, encoding).replace(/(^|\s)#.*/g, "$1") : "";
-    return commaList(`${property("replicate", list)?.value ?? ""},${lines.replaceAll("\r", "\n")}`).map(reachOf);
+    const lines =
+      listFile && existsSync(listFile) ? readText(listFile, encoding).replace(/(^|\s)#.*/g, "$1") : "";
+    return commaList(`${property("replicate", list)?.value ?? ""},${lines.replaceAll("\r", "\n")}`).map(
+      reachOf,
+    );
   });
   if (ignored.length > 0) draft.top.exclude_tables = ignored.map(keyOf);
   const scope = new Scope(draft, wanted.length > 0 ? wanted : [["*", "*"]], file);
@@ -70,7 +80,11 @@ export function importFlysync(file: string, text: string, { encoding, home }: Im
     if (!(filter in importers)) continue;
     const definitions = property(filter, "definitionsFile");
     if (!definitions?.value) {
-      throw configError(origin, `${filter} has no rule file.`, `Set replicator.filter.${filter}.definitionsFile.`);
+      throw configError(
+        origin,
+        `${filter} has no rule file.`,
+        `Set replicator.filter.${filter}.definitionsFile.`,
+      );
     }
     const path = pathOf(definitions);
     if (!existsSync(path)) throw missing(path, definitions);
@@ -79,7 +93,8 @@ export function importFlysync(file: string, text: string, { encoding, home }: Im
 
   if (filters.has("casetransform")) {
     const { value = "true", origin = file } = property("casetransform", "to_upper_case") ?? {};
-    if (!/^(true|false)$/i.test(value)) throw configError(origin, "to_upper_case is not a flag.", "Write true or false.");
+    if (!/^(true|false)$/i.test(value))
+      throw configError(origin, "to_upper_case is not a flag.", "Write true or false.");
     draft.top.identifiers = value.toLowerCase() === "true" ? "upper" : "lower";
   }
   return draft;
@@ -104,9 +119,16 @@ function readSettings(file: string, text: string): Map<string, Setting> {
         continue;
       }
       if (!line.includes("=") || !/^[\w.-]+$/.test(written)) {
-        throw configError(origin, "this line is not a setting of flysync.ini.", "Write key=value, or start a remark with #.");
+        throw configError(
+          origin,
+          "this line is not a setting of flysync.ini.",
+          "Write key=value, or start a remark with #.",
+        );
       }
-      const name = written.toLowerCase().replace(/^(?:--)?(?:repl-)?/, "").replace(/^svc-\w+-filter$/, "$&s");
+      const name = written
+        .toLowerCase()
+        .replace(/^(?:--)?(?:repl-)?/, "")
+        .replace(/^svc-\w+-filter$/, "$&s");
       const [key, ...rest] = name === "property" ? String(value).split("=") : [name, String(value)];
       const setting = { value: rest.join("=").trim(), origin };
       const earlier = sections.get(section)?.get(key.trim());
@@ -138,12 +160,19 @@ function activeFilters(draft: Draft, settings: Map<string, Setting>): Map<string
     for (const filter of commaList(value)) {
       // Skip rules find their names in any case.
       const renamer = ["rename", "casetransform"].find(
-        (earlier) => filters.has(earlier) && filter !== "casetransform" && !(earlier === "casetransform" && filter === "skipeventbyvalue"),
+        (earlier) =>
+          filters.has(earlier) &&
+          filter !== "casetransform" &&
+          !(earlier === "casetransform" && filter === "skipeventbyvalue"),
       );
       if (!PROPERTIES.has(filter)) {
         draft.refuse(origin, `the filter ${filter}`, `rowsift imports ${[...PROPERTIES.keys()].join(", ")}`);
       } else if (renamer) {
-        draft.refuse(origin, `${filter} after ${renamer}`, "its rules use the new names, and rowsift's use the source's");
+        draft.refuse(
+          origin,
+          `${filter} after ${renamer}`,
+          "its rules use the new names, and rowsift's use the source's",
+        );
       }
       filters.set(filter, origin);
     }

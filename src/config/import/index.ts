@@ -49,7 +49,9 @@ function draftOf(file: string, options: ImportOptions): Draft {
 function isObjectList(value: unknown): boolean {
   const entries = Array.isArray(value) ? [] : Object.entries(value ?? {});
   const isDatabase = ([key, item]: [string, unknown]) =>
-    key !== "component" && typeof item === "object" && ["name", "all", "Table"].some((each) => each in (item ?? {}));
+    key !== "component" &&
+    typeof item === "object" &&
+    ["name", "all", "Table"].some((each) => each in (item ?? {}));
   return entries.some(isDatabase) && !entries.some(([key]) => key === "parameterContexts");
 }
 

@@ -35,7 +35,10 @@ export function sourceParameter(name: string): RegExp {
 export function readConnection(parameters: Parameters): Connection | undefined {
   const url = parameters.take(sourceParameter("connection url"));
   if (!url) return undefined;
-  const match = /^jdbc:(postgresql|mariadb|mysql|sqlserver):\/\/([\w.:[\]-]+)(?:\/([^?;]*))?(?:[?;](.*))?$/.exec(url.text);
+  const match =
+    /^jdbc:(postgresql|mariadb|mysql|sqlserver):\/\/([\w.:[\]-]+)(?:\/([^?;]*))?(?:[?;](.*))?$/.exec(
+      url.text,
+    );
   if (!match) {
     parameters.refuse(url, "it is not the JDBC URL of one PostgreSQL, MySQL or SQL Server host");
     return undefined;
@@ -48,7 +51,8 @@ export function readConnection(parameters: Parameters): Connection | undefined {
 
 function readProperties(parameters: Parameters, url: Parameter, connection: Connection, text: string): void {
   // Braces quote a value of SQL Server's, such as a password with a semicolon.
-  const properties = text.match(connection.family === "sqlserver" ? /(?:\{(?:[^}]|\}\})*\}|[^;])+/g : /[^&]+/g) ?? [];
+  const properties =
+    text.match(connection.family === "sqlserver" ? /(?:\{(?:[^}]|\}\})*\}|[^;])+/g : /[^&]+/g) ?? [];
   let trusting = false;
   for (const property of properties) {
     const [, written, value] = /^([^=]*)=?(.*)$/s.exec(property) ?? [];
@@ -102,7 +106,8 @@ export function importDestination(parameters: Parameters): void {
     url: `snowflake://${user}@${account}/${database}`,
     warehouse: parameters.take(/snowflake warehouse/)?.text,
     role: parameters.take(/snowflake role/)?.text,
-    private_key_file: parameters.take(/snowflake private key file/)?.text ?? variable("SNOWFLAKE_PRIVATE_KEY_FILE"),
+    private_key_file:
+      parameters.take(/snowflake private key file/)?.text ?? variable("SNOWFLAKE_PRIVATE_KEY_FILE"),
     private_key_passphrase:
       parameters.take(/snowflake private key password/) && variable("SNOWFLAKE_PRIVATE_KEY_PASSPHRASE"),
   };

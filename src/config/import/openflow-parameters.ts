@@ -66,12 +66,20 @@ export class Parameters {
       for (const [index, item] of value.entries()) {
         const parameter: unknown = isRecord(item) && "parameter" in item ? item.parameter : item;
         if (!isRecord(parameter) || typeof parameter.name !== "string") {
-          throw configError(this.locate([...path, index]), "this is not a parameter.", "Give it a name and a value.");
+          throw configError(
+            this.locate([...path, index]),
+            "this is not a parameter.",
+            "Give it a name and a value.",
+          );
         }
         this.put(parameter.name, parameter.value, [...path, index]);
       }
     } else if (!isRecord(value)) {
-      throw configError(this.locate(path), "these are not Openflow's parameters.", "Map each name to its value.");
+      throw configError(
+        this.locate(path),
+        "these are not Openflow's parameters.",
+        "Map each name to its value.",
+      );
     } else if (isRecord(value.parameterContexts)) {
       for (const [name, context] of Object.entries(value.parameterContexts)) {
         this.collect(context, [...path, "parameterContexts", name]);
@@ -89,7 +97,8 @@ export class Parameters {
     const key = name.trim().replace(/\s+/g, " ").toLowerCase();
     const origin = this.locate(path);
     const earlier = this.left.get(key);
-    if (earlier && earlier.text !== text) throw configError(origin, `"${name}" is also set at ${earlier.origin}.`, "Keep one.");
+    if (earlier && earlier.text !== text)
+      throw configError(origin, `"${name}" is also set at ${earlier.origin}.`, "Keep one.");
     this.left.set(key, { name, origin, text });
   }
 }

@@ -4,7 +4,13 @@ import { tablePattern } from "../../filter/patterns.ts";
 import { configError } from "../../filter/rule-set.ts";
 import { type Locate, validated } from "../../filter/validate.ts";
 import { Draft, namePart, qualified } from "./draft.ts";
-import { type Connection, importDestination, importSource, readConnection, sourceParameter } from "./openflow-endpoints.ts";
+import {
+  type Connection,
+  importDestination,
+  importSource,
+  readConnection,
+  sourceParameter,
+} from "./openflow-endpoints.ts";
 import { type Parameter, Parameters } from "./openflow-parameters.ts";
 
 const TUNING = new RegExp(
@@ -37,8 +43,10 @@ export function importOpenflow(value: unknown, locate: Locate): Draft {
   if (entries.some(({ includedPattern }) => includedPattern)) draft.defaults.new_columns = "add";
 
   const tuning = parameters.takeAll(TUNING).map(({ name }) => name);
-  if (tuning.length > 0) draft.notes.push(`These do not bear on the data, and have no use here: ${tuning.join(", ")}.`);
-  for (const parameter of parameters.takeAll(/.*/)) parameters.refuse(parameter, "rowsift has no such setting");
+  if (tuning.length > 0)
+    draft.notes.push(`These do not bear on the data, and have no use here: ${tuning.join(", ")}.`);
+  for (const parameter of parameters.takeAll(/.*/))
+    parameters.refuse(parameter, "rowsift has no such setting");
   return draft;
 }
 
@@ -107,14 +115,18 @@ function importKeys(parameters: Parameters): void {
     if (seen.has(name)) throw configError(keys.origin, `${name} has two keys.`, "Keep one.");
     seen.add(name);
     // An entry of `tables` would select the table, which a key alone does not in Openflow.
-    if (selections.some((pattern) => pattern.matches({ schema, name: table }, ""))) draft.add(name, { key: logicalKey });
+    if (selections.some((pattern) => pattern.matches({ schema, name: table }, "")))
+      draft.add(name, { key: logicalKey });
     else draft.notes.push(`The key of ${name} is left out: that table is not included.`);
   }
 }
 
 function importBehaviour(parameters: Parameters, connection?: Connection): void {
   const { top, defaults } = parameters.draft;
-  const resolution = parameters.choice(/object identifier resolution/, ["CASE_SENSITIVE", "CASE_INSENSITIVE"]);
+  const resolution = parameters.choice(/object identifier resolution/, [
+    "CASE_SENSITIVE",
+    "CASE_INSENSITIVE",
+  ]);
   top.identifiers = resolution === "CASE_INSENSITIVE" ? "upper" : "preserve";
   const schedule = parameters.take(/merge task schedule cron/)?.text;
   if (schedule) top.merge = { schedule, timezone: "UTC" };

@@ -59,6 +59,11 @@ export function routeColumn(
       cause: `Column "${column.name}" of ${table.id} has a value that ${storage.name} cannot hold exactly.`,
       remedy: `Give the column another type under "types", such as text${isKey ? "" : ', or set unrepresentable: "null"'}.`,
     });
-  const route = { source, rewrite, holds: storage.holds, refuse: nullsMisfits && !isKey ? undefined : refuse };
+  const route = {
+    source,
+    rewrite,
+    holds: storage.holds,
+    refuse: nullsMisfits && !isKey ? undefined : refuse,
+  };
   return { route, storage };
 }

@@ -44,14 +44,18 @@ export function conversion(from: LogicalType, to: LogicalType): Conversion | "sa
     case "time":
       return among("time", "interval", "text") ? (text) => toTemporal(text, to) : undefined;
     case "uuid":
-      return among("text", "binary") ? (text) => UUID.exec(text.toLowerCase())?.slice(1).join("-") : undefined;
+      return among("text", "binary")
+        ? (text) => UUID.exec(text.toLowerCase())?.slice(1).join("-")
+        : undefined;
     case "binary":
       if (from.kind === "binary") return "same";
       return from.kind === "text" ? (text) => `\\x${Buffer.from(text).toString("hex")}` : undefined;
     case "json":
       if (from.kind === "json") return "same";
       if (from.kind === "array") return (text) => arrayToJson(text, from);
-      return from.kind === "text" ? (text) => (isJson(text) ? text : undefined) : (text) => scalarToJson(text, from);
+      return from.kind === "text"
+        ? (text) => (isJson(text) ? text : undefined)
+        : (text) => scalarToJson(text, from);
     default:
       return undefined;
   }

@@ -15,7 +15,10 @@ export interface Route {
 }
 
 /** In a table that is `keyed`, a row that goes away carries nothing but its key. */
-export function deliverer(routes: Route[], keyed: boolean): (batch: Batch) => { batch: Batch; nulled: number } {
+export function deliverer(
+  routes: Route[],
+  keyed: boolean,
+): (batch: Batch) => { batch: Batch; nulled: number } {
   const sources = routes.map(({ source }) => source);
   const copies = routes.some(({ rewrite, nullify }) => rewrite || nullify);
   const tested = routes.flatMap(({ holds, refuse }, column) => (holds ? [{ column, holds, refuse }] : []));

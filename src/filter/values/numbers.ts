@@ -66,7 +66,8 @@ export function toFloat(text: string, bits: 32 | 64): string | undefined {
   if (printed?.digits !== digits || printed.point !== point) return undefined;
 
   const exponent = point - 1;
-  if (exponent >= -4 && exponent < (bits === 64 ? 15 : 6)) return fixed(number, Math.max(0, digits.length - point));
+  if (exponent >= -4 && exponent < (bits === 64 ? 15 : 6))
+    return fixed(number, Math.max(0, digits.length - point));
   const mantissa = digits.length > 1 ? `${digits[0]}.${digits.slice(1)}` : digits;
   return `${sign}${mantissa}e${exponent < 0 ? "-" : "+"}${String(Math.abs(exponent)).padStart(2, "0")}`;
 }

@@ -51,11 +51,14 @@ const MAKERS = new Map(SPELLINGS.flatMap(([names, make]) => names.map((name) => 
 /** Reads a type of the `types` option, such as `decimal(18,4)`. */
 export function parseType(written: string, origin: string): LogicalType {
   const tidy = written.trim().toLowerCase().replace(/\s+/g, " ");
-  const [, name = tidy, sizes] = /^([a-z\d ]*[a-z\d]) ?(?:\( ?(\d{1,9} ?(?:, ?\d{1,9} ?)?)\))?$/.exec(tidy) ?? [];
+  const [, name = tidy, sizes] =
+    /^([a-z\d ]*[a-z\d]) ?(?:\( ?(\d{1,9} ?(?:, ?\d{1,9} ?)?)\))?$/.exec(tidy) ?? [];
   const make = MAKERS.get(name);
   const type = make?.(sizes?.split(",").map(Number) ?? []);
   if (type) return type;
   const choices = `Use one of ${SPELLINGS.map(([names]) => names[0]).join(", ")}.`;
-  const remedy = make ? "Correct the size in its parentheses." : suggestion(name, [...MAKERS.keys()], choices);
+  const remedy = make
+    ? "Correct the size in its parentheses."
+    : suggestion(name, [...MAKERS.keys()], choices);
   throw configError(origin, `"${written}" is not a type that rowsift knows.`, remedy);
 }
