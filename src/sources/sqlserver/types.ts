@@ -88,6 +88,15 @@ function text(sourceType: string, length: number | undefined, collation: string 
   });
 }
 
+/** The server fills these to a number of bytes, and the canonical form to a number of characters. */
+function padded(sourceType: string, length: number, collation: string | null): Codec {
+  return {
+    ...text(sourceType, length, collation),
+    type: { kind: "text", length, padded: true },
+    canonical: (value) => `${value}${" ".repeat(Math.max(0, length - [...String(value)].length))}`,
+  };
+}
+
 function binary(sourceType: string, length: number | undefined): Codec {
   const wire = `varbinary(${length ?? "max"})`;
   return plain({ kind: "binary", length }, sourceType, {
@@ -140,11 +149,12 @@ export function codecOf({ name, bytes, precision, scale, collation }: Declared):
       return instant(scale);
     case "uniqueidentifier":
       return plain({ kind: "uuid" }, name, { canonical: (value) => String(value).toLowerCase() });
-    // char(n) is filled to n bytes, not n characters, so its spaces are kept as part of the value.
     case "char":
+      return padded(sized(1), bytes, collation);
+    case "nchar":
+      return padded(sized(2), bytes / 2, collation);
     case "varchar":
       return text(sized(1), units(1), collation);
-    case "nchar":
     case "nvarchar":
       return text(sized(2), units(2), collation);
     case "text":

@@ -67,6 +67,7 @@ const VALUES = [
   ["datetimeoffset(7)", "'2024-03-01 01:00:00.1234560 +05:30'", "2024-02-29 19:30:00.123456+00"],
   ["uniqueidentifier", "'6F9619FF-8B86-D011-B42D-00C04FC964FF'", "6f9619ff-8b86-d011-b42d-00c04fc964ff"],
   ["char(4)", "'ab'", "ab  "],
+  ["nchar(3)", "N'🦊'", "🦊  "],
   ["varchar(8000)", `'${"x".repeat(7999)}é'`, `${"x".repeat(7999)}é`],
   ["nvarchar(20)", "N'订单 🦊 ''\\N'", "订单 🦊 '\\N"],
   ["varbinary(4)", "0x00FF", "\\x00ff"],
