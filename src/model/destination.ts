@@ -77,7 +77,7 @@ export interface Destination {
   reshape(steps: TableStep[]): Promise<void>;
   /** Stores rows and state together or not at all. Returns the position that is now durable. */
   append(commit: Commit): Promise<Position | undefined>;
-  /** Applies the streaming tables' journals up to `mergeable`, all at once. False if nothing was due. */
+  /** Applies the journals of all tables but the loading ones, at once. False if nothing was due. */
   merge(): Promise<boolean>;
   /**
    * Yields these columns of the delivered rows in canonical form, though a float may be spelled in

@@ -31,7 +31,7 @@ export interface Catalogue {
   timeZone: string;
 }
 
-/** Batches have the columns of the table's latest definition, in order. */
+/** Batches have the columns of the table's latest definition, in order. The engine may edit their arrays. */
 export type StreamEvent =
   /** In order per key. The rows of one transaction may span many events, and one may hold many. */
   | { kind: "rows"; table: TableId; batch: Batch }
@@ -56,6 +56,13 @@ export interface Chunk {
   cursor?: string;
   /** The share of the table that has been read, from 0 to 1. Exactly 1 only in the last chunk. */
   progress: number;
+}
+
+export interface Round {
+  cursor?: string;
+  milliseconds: number;
+  /** The rows are only compared, not delivered, so `follow` must leave nothing out on their account. */
+  comparing?: boolean;
 }
 
 export interface Lookup {
@@ -110,8 +117,11 @@ export interface Source {
   unwatch(table: TableId): void;
   /** Yields the watched tables' changes. A slow caller slows the stream. Ends only by throwing. */
   follow(after: Position): AsyncIterable<StreamEvent>;
-  /** Makes `follow` yield this mark after everything committed so far. Marks keep their order. */
-  mark(id: number): Promise<void>;
+  /**
+   * Makes `follow` yield this mark after everything committed so far, DDL included unless `rowsOnly`.
+   * Marks keep their order.
+   */
+  mark(id: number, options?: { rowsOnly: boolean }): Promise<void>;
   /** Lets the source discard its log up to a durable position. */
   acknowledge(position: Position): void;
 
@@ -121,7 +131,7 @@ export interface Source {
    * A table without a key is read whole from one snapshot, and `follow` then leaves out exactly
    * the changes that this snapshot saw. Throws `tableChanged` or `tableBusy`.
    */
-  read(selection: Selection, round: { cursor?: string; milliseconds: number }): AsyncIterable<Chunk>;
+  read(selection: Selection, round: Round): AsyncIterable<Chunk>;
   /** Reads rows through the filter. `keys` has the key's columns only, each key once. Throws as `read`. */
   lookup(selection: Selection, keys: Batch): Promise<Lookup>;
   /** Answers 1 or 0 for each row of `values`, which has the filter's columns only, none unknown. */

@@ -40,6 +40,8 @@ export interface TableState {
   load?: { cursor?: string; progress: number; rows: number };
   /** The rows are being brought into line with a changed filter. */
   repairing?: boolean;
+  /** Once it has stopped streaming, the journal number up to which its changes may still be merged. */
+  stoppedAt?: number;
   error?: Problem;
 }
 

@@ -1,0 +1,155 @@
+import type { Duplex } from "node:stream";
+import type pg from "pg";
+import { Wakeup } from "../../model/wakeup.ts";
+
+const SLAB_BYTES = 4 << 20;
+const SLABS_AHEAD = 3;
+const FULL_READ = 64 << 10;
+const PACE_MILLISECONDS = 3;
+
+/** A frame is a type byte, a length that counts itself, and a body. */
+export const FRAME_HEADER = 5;
+export const COPY_DATA = 0x64;
+const READY_FOR_QUERY = 0x5a;
+/** CopyOutResponse, CopyBothResponse and CopyDone, which the driver is not expecting. */
+const COPY_CONTROL = [0x48, 0x57, 0x63];
+
+export function frameEnd(bytes: Buffer, at: number): number {
+  return at + 1 + ((bytes[at + 1] << 24) | (bytes[at + 2] << 16) | (bytes[at + 3] << 8) | bytes[at + 4]);
+}
+
+/**
+ * Runs a statement that answers with COPY data, and hands that over in slabs of whole frames.
+ * The driver would make an object of each frame, so it sees only the frames that are not data.
+ */
+export class CopyOut {
+  /** When bytes last arrived, or when we were last too full to take any. */
+  heardAt = Date.now();
+  private readonly socket: Duplex;
+  private readonly driver: (bytes: Buffer) => void;
+  private readonly wakeup = new Wakeup();
+  private readonly full: Buffer[] = [];
+  private slab = Buffer.allocUnsafe(FULL_READ);
+  /** Offsets in `slab`: handed over, then whole frames, then part of one. */
+  private taken = 0;
+  private whole = 0;
+  private filled = 0;
+  private outcome?: { error?: unknown };
+  private starving = false;
+  private pacing: "flowing" | "checking" | "resting" = "flowing";
+  private lastRead = 0;
+  private discarding = false;
+
+  constructor(
+    client: pg.Client,
+    sql: string,
+    /** For a server that sends each message by itself, where waking for each costs both sides more than the data. */
+    private readonly paced = false,
+  ) {
+    this.socket = client.connection.stream;
+    this.driver = this.socket.listeners("data")[0] as (bytes: Buffer) => void;
+    this.socket.off("data", this.driver).on("data", this.receive);
+    const settle = (outcome: { error?: unknown }) => {
+      this.outcome = outcome;
+      this.wakeup.notify();
+    };
+    client.query(sql).then(
+      () => settle({}),
+      (error: unknown) => settle({ error }),
+    );
+  }
+
+  get backedUp(): boolean {
+    return this.full.length >= SLABS_AHEAD;
+  }
+
+  /**
+   * The next frames, among which may be some that are not data; undefined after the last.
+   * Waits up to `linger` milliseconds for a full slab, and after that for anything at all.
+   */
+  async take(linger = Number.POSITIVE_INFINITY): Promise<Buffer | undefined> {
+    if (linger > 0 && this.full.length === 0 && !this.outcome) await this.wakeup.wait(linger);
+    while (this.full.length === 0 && this.whole === this.taken && !this.outcome) {
+      this.starving = true;
+      await this.wakeup.wait();
+    }
+    this.starving = false;
+    if (this.outcome?.error) throw this.outcome.error;
+    if (this.full.length === 0) this.cut();
+    const frames = this.full.shift();
+    this.flow();
+    return frames;
+  }
+
+  /** Throws away all that still comes, so that the server is never stuck writing. */
+  discard(): void {
+    this.discarding = true;
+    this.socket.resume();
+  }
+
+  private readonly receive = (chunk: Buffer): void => {
+    if (this.discarding) return;
+    this.heardAt = Date.now();
+    if (this.filled + chunk.length > this.slab.length) this.renew(chunk.length);
+    const { slab } = this;
+    this.filled += chunk.copy(slab, this.filled);
+    let at = this.whole;
+    while (at + FRAME_HEADER <= this.filled) {
+      const end = frameEnd(slab, at);
+      if (end > this.filled) break;
+      if (slab[at] === READY_FOR_QUERY) {
+        this.whole = at;
+        this.socket.off("data", this.receive).on("data", this.driver).resume();
+        this.driver(Buffer.from(slab.subarray(at, this.filled)));
+        return;
+      }
+      if (slab[at] !== COPY_DATA && !COPY_CONTROL.includes(slab[at])) {
+        this.driver(Buffer.from(slab.subarray(at, end)));
+      }
+      at = end;
+    }
+    this.whole = at;
+    if (this.starving || this.full.length > 0) this.wakeup.notify();
+    if (this.backedUp) this.socket.pause();
+    else if (this.paced) this.pace(chunk.length);
+  };
+
+  private cut(): void {
+    if (this.whole > this.taken) this.full.push(this.slab.subarray(this.taken, this.whole));
+    this.taken = this.whole;
+  }
+
+  /** Moves the unfinished frame to a new slab that has room for all of it. */
+  private renew(incoming: number): void {
+    const old = this.slab;
+    const small = old.length < SLAB_BYTES;
+    if (!small) this.cut();
+    const kept = this.filled - this.taken;
+    const awaited = this.filled - this.whole >= FRAME_HEADER ? frameEnd(old, this.whole) - this.taken : 0;
+    const usual = Math.min(SLAB_BYTES, old.length * 8);
+    this.slab = Buffer.allocUnsafe(Math.max(usual, kept + incoming, awaited + FULL_READ));
+    this.filled = old.copy(this.slab, 0, this.taken, this.filled);
+    this.whole -= this.taken;
+    this.taken = 0;
+  }
+
+  /** Once the socket has been drained, rests while the kernel gathers more. */
+  private pace(length: number): void {
+    this.lastRead = length;
+    if (this.pacing !== "flowing") return;
+    this.pacing = "checking";
+    setImmediate(() => {
+      this.pacing = this.lastRead < FULL_READ && !this.discarding ? "resting" : "flowing";
+      if (this.pacing === "flowing") return;
+      this.socket.pause();
+      setTimeout(() => {
+        this.pacing = "flowing";
+        this.flow();
+      }, PACE_MILLISECONDS);
+    });
+  }
+
+  private flow(): void {
+    if (this.discarding || (!this.backedUp && this.pacing !== "resting")) this.socket.resume();
+  }
+}

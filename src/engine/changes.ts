@@ -1,0 +1,120 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { TablePlan } from "../filter/plan.ts";
+import { type Batch, Op, pickColumns, pickRows } from "../model/batch.ts";
+import { hasCode, tableChanged } from "../model/errors.ts";
+import type { Lookup } from "../model/source.ts";
+import type { Selection } from "../model/table.ts";
+import { RowHasher } from "../sift/hash.ts";
+import { completeUpdates, keepOnly } from "../sift/images.ts";
+import { KeySet } from "../sift/key-set.ts";
+import { rowsToJudge, sift } from "../sift/sift.ts";
+import type { Context } from "./context.ts";
+import type { Replica } from "./replica.ts";
+
+/** Bounds the memory of a re-read, whose rows are large as a rule. */
+const KEYS_PER_LOOKUP = 2000;
+/** A lock that outlasts these is most likely a rewrite. A load can wait for that without holding up the stream. */
+const LOCK_TRIES = 5;
+
+/** Takes one batch from the stream to the outbox. */
+export async function takeChanges(
+  context: Context,
+  replica: Replica,
+  plan: TablePlan,
+  batch: Batch,
+): Promise<void> {
+  completeUpdates(batch);
+  const verdicts = context.source.filtersStream
+    ? undefined
+    : await plan.judge?.(batch, rowsToJudge(batch, plan));
+  const sieve = { plan, held: replica.held, loading: replica.catchingUp, tally: replica.counts };
+  const { changes, reread } = sift(batch, verdicts, sieve);
+  journal(context, replica, plan, changes);
+  if (reread.length > 0) await readAgain(context, replica, plan, pickRows(batch, reread));
+}
+
+/**
+ * Makes the copy of these rows' keys what the source has now. It takes each row whole and through
+ * the filter, as the key may since have passed to a row that must stay private.
+ */
+export async function readAgain(
+  context: Context,
+  replica: Replica,
+  plan: TablePlan,
+  rows: Batch,
+): Promise<void> {
+  const { selection, target } = plan;
+  const hasher = RowHasher.ofKeys(target);
+  const keys = plan.deliverKeys(rows);
+  const asked = new KeySet();
+  const distinct = [...Array(rows.rows).keys()].filter((row) => asked.add(hasher.hash(keys, row)));
+  replica.job?.observeKeys?.(keys);
+  replica.counts.reread += distinct.length;
+
+  let ahead = false;
+  for (let first = 0; first < distinct.length; first += KEYS_PER_LOOKUP) {
+    const wanted = distinct.slice(first, first + KEYS_PER_LOOKUP);
+    const found = await lookUp(context, selection, pickRows(rows, wanted));
+    ahead ||= found.ahead;
+    for (const batch of found.batches) {
+      const foundKeys = plan.deliverKeys(batch);
+      for (let row = 0; row < batch.rows; row++) {
+        const hash = hasher.hash(foundKeys, row);
+        asked.delete(hash);
+        batch.ops[row] = replica.held?.add(hash) ? Op.Insert : Op.Update;
+      }
+      replica.counts.kept += batch.rows;
+      journal(context, replica, plan, batch);
+    }
+    // With no filter, a row is missing only if it was deleted, and the stream is yet to say so.
+    const missing = wanted.filter((row) => {
+      const hash = hasher.hash(keys, row);
+      return selection.filter && asked.has(hash) && replica.held?.has(hash);
+    });
+    if (missing.length > 0) await dropLeavers(context, replica, plan, pickRows(rows, missing));
+    await context.outbox.room();
+  }
+  if (ahead) replica.horizon = context.agenda.horizon();
+}
+
+/** Removes held rows that the filter no longer finds. Where deleted rows are kept, they must be told apart. */
+async function dropLeavers(context: Context, replica: Replica, plan: TablePlan, rows: Batch): Promise<void> {
+  const { selection, target } = plan;
+  const keepsDeleted = target.archive || target.metadata.deleted !== undefined;
+  const hasher = RowHasher.ofKeys(target);
+  for (const batch of keepsDeleted ? await stillThere(context, selection, rows) : [rows]) {
+    const keys = plan.deliverKeys(batch);
+    const held = [...Array(batch.rows).keys()].filter((row) => replica.held?.delete(hasher.hash(keys, row)));
+    const leavers = pickRows(batch, held);
+    for (let row = 0; row < leavers.rows; row++) keepOnly(leavers, row, selection.key);
+    leavers.ops.fill(Op.Leave);
+    replica.counts.left += leavers.rows;
+    journal(context, replica, plan, leavers);
+  }
+}
+
+/** The keys of those rows that exist, whether or not they match. */
+async function stillThere(context: Context, { table, key }: Selection, rows: Batch): Promise<Batch[]> {
+  return (await lookUp(context, { table, key, columns: key }, rows)).batches;
+}
+
+async function lookUp({ source }: Context, selection: Selection, rows: Batch): Promise<Lookup> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await source.lookup(selection, pickColumns(rows, selection.key));
+    } catch (error) {
+      if (!hasCode(error, "TABLE_BUSY")) throw error;
+      if (tries === LOCK_TRIES) throw tableChanged(selection.table.id);
+      await sleep(100 * tries);
+    }
+  }
+}
+
+function journal({ outbox }: Context, replica: Replica, plan: TablePlan, changes: Batch): void {
+  // The table may have been stopped while its rows were being judged or read.
+  if (changes.rows === 0 || replica.plan !== plan) return;
+  const { batch, nulled } = plan.deliver(changes);
+  replica.counts.nulled += nulled;
+  replica.job?.observe?.(batch);
+  outbox.addChanges(replica.id, batch);
+}

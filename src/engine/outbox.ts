@@ -1,0 +1,225 @@
+import type { Batch } from "../model/batch.ts";
+import type { Destination, TableStep, Write } from "../model/destination.ts";
+import { type RowsiftError, stoppedTable } from "../model/errors.ts";
+import type { MergeSchedule } from "../model/schedule.ts";
+import type { Position } from "../model/source.ts";
+import type { Checkpoint, TableState } from "../model/state.ts";
+import type { TableId } from "../model/table.ts";
+import { Turns, Wakeup } from "../model/wakeup.ts";
+
+/** Past this, the stream waits for the destination. */
+const MOST_BYTES = 80 << 20;
+/** A position with no rows is worth a write only so often. */
+const IDLE_MILLISECONDS = 4000;
+/** In a backlog, merges wait this long for each other, as one large merge costs less than several. */
+const BACKLOG_MERGE_MILLISECONDS = 3000;
+
+export interface OutboxHooks {
+  schedule(): MergeSchedule;
+  durable(position: Position): void;
+  /** Must save the table as failed before it returns. */
+  rejected(table: TableId, error: RowsiftError): void;
+}
+
+/**
+ * Gathers writes while the destination is busy, so that a commit grows with the backlog and is
+ * small when there is none. It makes all the calls to the destination, one at a time.
+ */
+export class Outbox {
+  /** As it will be stored next. */
+  checkpoint: Checkpoint;
+  /** The last number given to a journal row. */
+  sequence: number;
+  lastMergeAt?: number;
+  private stored: Checkpoint;
+  private writes: Write[] = [];
+  private tables = new Map<TableId, TableState>();
+  private buffers = new Set<ArrayBufferLike>();
+  private bytes = 0;
+  private mergedUpTo = -1;
+  private appendedAt = 0;
+  private readonly startedAt = Date.now();
+  private readonly turns = new Turns();
+  private readonly wakeup = new Wakeup();
+  private readonly roomy = new Wakeup();
+  private stopped = false;
+  private failure?: { error: unknown };
+
+  constructor(
+    private readonly destination: Destination,
+    checkpoint: Checkpoint,
+    private readonly hooks: OutboxHooks,
+  ) {
+    this.checkpoint = this.stored = checkpoint;
+    this.sequence = checkpoint.sequence;
+  }
+
+  /** Absent while no change waits for a merge. */
+  get nextMergeAt(): number | undefined {
+    if (this.stored.mergeable <= this.mergedUpTo) return undefined;
+    return this.hooks.schedule().next(this.lastMergeAt ?? this.startedAt, Date.now());
+  }
+
+  addChanges(table: TableId, batch: Batch): void {
+    this.add({ kind: "changes", table, batch, sequence: this.sequence + 1 });
+    this.sequence += batch.rows;
+  }
+
+  addLoaded(table: TableId, batch: Batch): void {
+    this.add({ kind: "loaded", table, batch });
+  }
+
+  save(state: TableState): void {
+    this.tables.set(state.id, state);
+    this.wakeup.notify();
+  }
+
+  update(changes: Partial<Checkpoint>): void {
+    this.checkpoint = { ...this.checkpoint, ...changes };
+    this.wakeup.notify();
+  }
+
+  async room(): Promise<void> {
+    while (this.bytes >= MOST_BYTES && !this.stopped) await this.roomy.wait();
+  }
+
+  /** Stores everything so far, then gives `work` the destination to itself. */
+  exclusively<T>(work: (destination: Destination) => Promise<T>): Promise<T> {
+    return this.turns.take(async () => {
+      await this.append();
+      return work(this.destination);
+    });
+  }
+
+  flush(): Promise<void> {
+    return this.exclusively(async () => {});
+  }
+
+  mergeNow(): Promise<void> {
+    return this.exclusively(() => this.merge());
+  }
+
+  /** Returns the steps that were taken. A table that the destination rejects loses its step. */
+  reshape(steps: TableStep[], wanted: (step: TableStep) => boolean): Promise<TableStep[]> {
+    return this.exclusively(async () => {
+      let left = steps.filter(wanted);
+      while (left.length > 0) {
+        const rejected = await this.attempt(() => this.destination.reshape(left));
+        if (!rejected) break;
+        left = left.filter(({ state }) => state.id !== rejected);
+      }
+      return left;
+    });
+  }
+
+  /** Appends and merges until stopped. */
+  async run(): Promise<void> {
+    while (!this.stopped) {
+      const now = Date.now();
+      const appendAt = this.urgent
+        ? now
+        : this.moved
+          ? this.appendedAt + IDLE_MILLISECONDS
+          : Number.POSITIVE_INFINITY;
+      const patience = this.bytes > MOST_BYTES / 8 ? BACKLOG_MERGE_MILLISECONDS : 0;
+      const mergeAt = Math.max(
+        this.nextMergeAt ?? Number.POSITIVE_INFINITY,
+        (this.lastMergeAt ?? this.startedAt) + patience,
+      );
+      if (mergeAt <= now) await this.turns.take(() => this.merge());
+      else if (appendAt <= now) await this.flush();
+      else await this.wakeup.wait(Math.min(appendAt, mergeAt) - now);
+    }
+  }
+
+  /** Resolves once no call to the destination is under way. */
+  stop(): Promise<void> {
+    this.stopped = true;
+    this.wakeup.notify();
+    this.roomy.notify();
+    return this.turns.take(async () => {});
+  }
+
+  /** Rows of an unfinished transaction wait for its end, unless they fill a good part of memory. */
+  private get urgent(): boolean {
+    const { checkpoint, stored } = this;
+    return (
+      this.tables.size > 0 ||
+      this.bytes >= MOST_BYTES / 2 ||
+      checkpoint.sequence !== stored.sequence ||
+      checkpoint.mergeable !== stored.mergeable
+    );
+  }
+
+  private get moved(): boolean {
+    return (
+      this.checkpoint.position !== this.stored.position || this.checkpoint.receipt !== this.stored.receipt
+    );
+  }
+
+  private add(write: Write): void {
+    const { batch } = write;
+    if (batch.rows === 0) return;
+    this.writes.push(write);
+    // A batch keeps its whole buffer alive, however few of the rows in it were kept.
+    if (!this.buffers.has(batch.bytes.buffer)) this.bytes += batch.bytes.buffer.byteLength;
+    this.buffers.add(batch.bytes.buffer);
+    this.bytes += batch.rows * (8 * batch.width + 9);
+    if (this.bytes >= MOST_BYTES / 2) this.wakeup.notify();
+  }
+
+  private async append(): Promise<void> {
+    // Rows went with the failed call, so no later checkpoint may be stored.
+    if (this.failure) throw this.failure.error;
+    if (!this.urgent && !this.moved && this.writes.length === 0) return;
+    const { checkpoint, tables } = this;
+    let { writes } = this;
+    this.writes = [];
+    this.tables = new Map();
+    this.buffers = new Set();
+    this.bytes = 0;
+    this.roomy.notify();
+    for (;;) {
+      const rejected = await this.attempt(async () => {
+        const durable = await this.destination.append({ writes, checkpoint, tables: [...tables.values()] });
+        if (durable) this.hooks.durable(durable);
+      });
+      if (!rejected) break;
+      writes = writes.filter(({ table }) => table !== rejected);
+      tables.set(rejected, this.tables.get(rejected) as TableState);
+    }
+    this.stored = checkpoint;
+    this.appendedAt = Date.now();
+    this.wakeup.notify();
+  }
+
+  private async merge(): Promise<void> {
+    for (;;) {
+      const { mergeable } = this.stored;
+      const rejected = await this.attempt(async () => {
+        if (await this.destination.merge()) this.lastMergeAt = Date.now();
+        this.mergedUpTo = mergeable;
+      });
+      if (!rejected) return;
+      await this.append();
+    }
+  }
+
+  /** Returns the table that made the call fail, if only one did. */
+  private async attempt(call: () => Promise<void>): Promise<TableId | undefined> {
+    if (this.failure) throw this.failure.error;
+    try {
+      await call();
+      return undefined;
+    } catch (error) {
+      const table = stoppedTable(error);
+      if (!table) {
+        this.failure = { error };
+        throw error;
+      }
+      this.writes = this.writes.filter((write) => write.table !== table);
+      this.hooks.rejected(table, error as RowsiftError);
+      return table;
+    }
+  }
+}

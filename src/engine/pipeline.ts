@@ -1,0 +1,235 @@
+import type { Log } from "../model/connector.ts";
+import type { Destination } from "../model/destination.ts";
+import { hasCode, RowsiftError } from "../model/errors.ts";
+import type { Source } from "../model/source.ts";
+import type { TableId } from "../model/table.ts";
+import { Turns, Wakeup } from "../model/wakeup.ts";
+import { Commands } from "./commands.ts";
+import type { Counts } from "./replica.ts";
+import { Session } from "./session.ts";
+import type { Settings } from "./settings.ts";
+import { type Status, tableStatus } from "./status.ts";
+import { type Verification, verify } from "./verify.ts";
+
+const FIRST_DELAY_MILLISECONDS = 200;
+const LAST_DELAY_MILLISECONDS = 15_000;
+const STOP_MILLISECONDS = 10_000;
+
+export interface PipelineOptions {
+  /** Called anew for each attempt to connect. */
+  connect(signal: AbortSignal): { source: Source; destination: Destination };
+  settings: Settings;
+  log: Log;
+  /** Gives up after this many failures in a row. By default it never does. */
+  attempts?: number;
+}
+
+/** Runs sessions one after another, with a growing delay after each failure, until it is stopped. */
+export class Pipeline {
+  /** Settles when the pipeline has ended, with the error that ended it if it was not stopped. */
+  readonly ended: Promise<void>;
+  /** The current session's, from the moment that it is made. */
+  destination?: Destination;
+  private settings: Settings;
+  private session?: Session;
+  private commands?: Commands;
+  private controller = new AbortController();
+  private stopping = false;
+  private outcome?: { error: unknown };
+  private epoch?: number;
+  private readonly counts = new Map<TableId, Counts>();
+  private readonly wakeup = new Wakeup();
+  private readonly reloads = new Turns();
+
+  constructor(private readonly options: PipelineOptions) {
+    this.settings = options.settings;
+    this.ended = this.run().then(
+      () => this.end(stopped()),
+      (error: unknown) => {
+        this.end(error);
+        throw error;
+      },
+    );
+    // Whoever waits for a command hears of the failure there.
+    this.ended.catch(() => {});
+  }
+
+  /** Resolves once changes flow. */
+  started(): Promise<void> {
+    return this.command(async () => {});
+  }
+
+  /** Resolves once readers see all that is committed now, whatever the schedule. */
+  catchUp(): Promise<void> {
+    return this.command(async (commands) => {
+      await commands.catchUp();
+      await commands.session.context.outbox.mergeNow();
+    });
+  }
+
+  /** Loads these tables again, or all of them. */
+  resync(tables: string[]): Promise<void> {
+    return this.command((commands) => commands.resync(tables));
+  }
+
+  verify(tables: string[], options: { repair: boolean }): Promise<Verification> {
+    return this.command((commands) => verify(commands, tables, options.repair));
+  }
+
+  /** Puts new settings to work, or throws and keeps the old ones. */
+  reload(settings: Settings): Promise<void> {
+    return this.reloads.take(() =>
+      this.command(async (commands) => {
+        const { roster, context } = commands.session;
+        const found = await roster.vet(settings.rules);
+        this.settings = settings;
+        await commands.atRest(() => roster.adopt(settings.rules, found).catch(context.abort));
+      }),
+    );
+  }
+
+  /** Gives `work` the destination between the pipeline's own calls. */
+  withDestination<T>(work: (destination: Destination) => Promise<T>): Promise<T> {
+    return this.command(({ session }) => session.context.outbox.exclusively(work));
+  }
+
+  status(): Status {
+    const outbox = this.session?.context.outbox;
+    return {
+      running: !this.outcome,
+      connected: this.commands !== undefined,
+      position: outbox?.checkpoint.position,
+      committedAt: outbox?.checkpoint.committedAt,
+      lastMergeAt: outbox?.lastMergeAt,
+      nextMergeAt: outbox?.nextMergeAt,
+      tables: this.session?.roster.active.map(({ state, counts }) => tableStatus(state, counts)) ?? [],
+    };
+  }
+
+  /** Stores and acknowledges what has been read, unless that takes long, then disconnects. */
+  async stop(): Promise<void> {
+    this.stopping = true;
+    this.wakeup.notify();
+    const { controller } = this;
+    const timer = setTimeout(() => controller.abort(stopped()), STOP_MILLISECONDS);
+    await this.commands?.session.context.outbox.flush().catch(() => {});
+    clearTimeout(timer);
+    controller.abort(stopped());
+    await this.ended.catch(() => {});
+  }
+
+  private async run(): Promise<void> {
+    const { log, attempts = Number.POSITIVE_INFINITY } = this.options;
+    let failures = 0;
+    let gapKnown = false;
+    while (!this.stopping) {
+      const error = await this.runSession(gapKnown, () => {
+        if (failures > 0) log.info({}, "connected again");
+        failures = 0;
+        gapKnown = false;
+      });
+      if (this.stopping) return;
+      if (hasCode(error, "LOG_GAP") && this.settings.onLogGap === "resync" && !gapKnown) {
+        log.warn({ code: error.code }, `${error.cause} Loading every table again.`);
+        gapKnown = true;
+        continue;
+      }
+      // A server that was never reached is more likely misspelt than down.
+      if (
+        !(error instanceof RowsiftError) ||
+        !error.retry ||
+        this.epoch === undefined ||
+        ++failures >= attempts
+      ) {
+        throw error;
+      }
+      const delay = Math.min(LAST_DELAY_MILLISECONDS, FIRST_DELAY_MILLISECONDS * 2 ** (failures - 1));
+      log.warn({ code: error.code, retryInMilliseconds: delay }, error.cause);
+      for (const until = Date.now() + delay; Date.now() < until && !this.stopping; ) {
+        await this.wakeup.wait(until - Date.now());
+      }
+    }
+  }
+
+  /** Returns what ended it. */
+  private async runSession(gapKnown: boolean, started: () => void): Promise<unknown> {
+    const controller = new AbortController();
+    const { signal } = controller;
+    this.controller = controller;
+    const { source, destination } = this.options.connect(signal);
+    this.destination = destination;
+    let session: Session | undefined;
+    try {
+      const opened = await Session.open({
+        source,
+        destination,
+        log: this.options.log,
+        settings: () => this.settings,
+        countsOf: (table) => this.countsOf(table),
+        epoch: this.epoch,
+        claimed: (epoch) => {
+          this.epoch = epoch;
+        },
+        gap: gapKnown ? "known" : this.settings.onLogGap,
+        abort: (error) => controller.abort(error),
+        signal,
+      });
+      this.session = session = opened;
+      await opened.run(() => {
+        this.commands = new Commands(opened, signal);
+        started();
+        this.wakeup.notify();
+      });
+    } catch (error) {
+      controller.abort(error);
+    }
+    this.commands = this.destination = undefined;
+    await Promise.allSettled([source.close(), session?.close()]);
+    await destination.close().catch(() => {});
+    return signal.reason;
+  }
+
+  /** Work that a lost connection cuts short starts over in the next session. */
+  private async command<T>(work: (commands: Commands) => Promise<T>): Promise<T> {
+    for (;;) {
+      if (this.outcome) throw this.outcome.error;
+      const { commands, controller } = this;
+      if (!commands || controller.signal.aborted) {
+        await this.wakeup.wait();
+        continue;
+      }
+      try {
+        return await work(commands);
+      } catch (error) {
+        if (error instanceof RowsiftError && error.retry) controller.abort(error);
+        if (!controller.signal.aborted) throw error;
+      }
+    }
+  }
+
+  private end(error: unknown): void {
+    this.outcome = { error };
+    this.wakeup.notify();
+  }
+
+  private countsOf(table: TableId): Counts {
+    const counts = this.counts.get(table) ?? {
+      kept: 0,
+      skipped: 0,
+      entered: 0,
+      left: 0,
+      reread: 0,
+      nulled: 0,
+    };
+    this.counts.set(table, counts);
+    return counts;
+  }
+}
+
+function stopped(): RowsiftError {
+  return new RowsiftError({
+    code: "STOPPED",
+    cause: "The pipeline was stopped before it had finished.",
+    remedy: "Run the command again; it goes on from the checkpoint.",
+  });
+}

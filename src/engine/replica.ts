@@ -1,0 +1,61 @@
+import type { TablePlan } from "../filter/plan.ts";
+import type { Batch } from "../model/batch.ts";
+import type { TableState } from "../model/state.ts";
+import type { TableId } from "../model/table.ts";
+import type { KeySet } from "../sift/key-set.ts";
+import type { Tally } from "../sift/sift.ts";
+
+/** Work that reads a whole table, in rounds that take turns with the stream. */
+export interface Job {
+  /** Reads for about this long. True once there is no more to read. */
+  round(milliseconds: number): Promise<boolean>;
+  /** Called at a commit, once the stream has passed the last round's horizon. */
+  finish(): Promise<void>;
+  /** Sees what the stream delivers meanwhile. */
+  observe?(delivered: Batch): void;
+  /** Sees the delivered keys of rows that were re-read, found or not. */
+  observeKeys?(keys: Batch): void;
+  /** The table has changed under it, or the session has ended. */
+  cancel?(): void;
+}
+
+export interface Counts extends Tally {
+  reread: number;
+  /** Values that became NULL under `unrepresentable: "null"`. */
+  nulled: number;
+}
+
+/** One table in a running pipeline. */
+export class Replica {
+  /** Present while the stream's changes are taken. */
+  plan?: TablePlan;
+  held?: KeySet;
+  job?: Job;
+  /** True from the start of a load until the stream passes its last horizon. */
+  catchingUp = false;
+  /** The mark that the stream must pass before this table's journal shows a true state. */
+  horizon = 0;
+  /** Stands for the attempt to start a load that is under way. An earlier attempt gives way to it. */
+  admission?: symbol;
+  dismissal: Promise<void> = Promise.resolve();
+  /** How often it has failed with no problem in sight, and when to try again. */
+  failures = 0;
+  retryAt = 0;
+  estimatedRows = 0;
+
+  constructor(
+    public state: TableState,
+    readonly counts: Counts,
+  ) {}
+
+  get id(): TableId {
+    return this.state.id;
+  }
+
+  /** Stops taking changes. */
+  halt(): void {
+    this.job?.cancel?.();
+    this.plan = this.held = this.job = this.admission = undefined;
+    this.catchingUp = false;
+  }
+}

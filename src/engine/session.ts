@@ -1,0 +1,207 @@
+import { randomBytes } from "node:crypto";
+import type { Log } from "../model/connector.ts";
+import type { Destination } from "../model/destination.ts";
+import { hasCode } from "../model/errors.ts";
+import type { Position, Source, StreamEvent } from "../model/source.ts";
+import type { State } from "../model/state.ts";
+import type { TableId } from "../model/table.ts";
+import { Wakeup } from "../model/wakeup.ts";
+import { Agenda } from "./agenda.ts";
+import { takeChanges } from "./changes.ts";
+import { type Context, record } from "./context.ts";
+import { Outbox } from "./outbox.ts";
+import type { Counts, Replica } from "./replica.ts";
+import { Roster } from "./roster.ts";
+import type { Settings } from "./settings.ts";
+import { refuseBadConfig, type Survey, survey } from "./survey.ts";
+
+const DISCOVERY_MILLISECONDS = 5000;
+
+export interface SessionOptions {
+  source: Source;
+  destination: Destination;
+  log: Log;
+  settings(): Settings;
+  countsOf(table: TableId): Counts;
+  /** Of this process's earlier claim. */
+  epoch?: number;
+  claimed(epoch: number): void;
+  /** What to do if the log has a gap: load everything again, stop, or not even look, as it is known to have one. */
+  gap: "resync" | "stop" | "known";
+  /** Ends every call that the source or the destination has under way. */
+  abort(error: unknown): void;
+  signal: AbortSignal;
+}
+
+/** A pipeline between connecting and losing a connection. The next session starts from the stored state. */
+export class Session {
+  readonly context: Context;
+  readonly roster: Roster;
+  /** Notified at each commit, and when the session ends. */
+  readonly progress = new Wakeup();
+  /** When the last change that was taken from the stream was committed. */
+  committedAt?: number;
+  /** Tables whose journal holds rows from after the stream's position. */
+  private readonly ahead = new Set<Replica>();
+  /** The same for the journals as they were found, of which only this much is known. */
+  private firstHorizon = 0;
+
+  private constructor(
+    private readonly options: SessionOptions,
+    state: State,
+    found: Survey,
+  ) {
+    const { source, destination, log, abort } = options;
+    const outbox = new Outbox(destination, state.checkpoint, {
+      schedule: () => options.settings().merge,
+      durable: (position) => source.acknowledge(position),
+      rejected: (table, error) => {
+        const replica = this.roster.replicas.get(table);
+        if (
+          !replica ||
+          (replica.state.phase === "failed" && replica.state.stoppedAt === 0 && !replica.admission)
+        ) {
+          throw error;
+        }
+        this.roster.lifeCycle.fail(replica, error, "rejected");
+      },
+    });
+    this.context = {
+      source,
+      outbox,
+      agenda: new Agenda(source, abort),
+      planning: found.planning,
+      log,
+      abort,
+    };
+    this.roster = new Roster(this.context, options.settings().rules, state.tables, options.countsOf);
+  }
+
+  /** Checks everything first, so that a wrong config leaves nothing behind on either side. */
+  static async open(options: SessionOptions): Promise<Session> {
+    const { source, destination } = options;
+    const { rules } = options.settings();
+    const surveyor = { source, destination, rules, states: (await destination.readState())?.tables ?? [] };
+    const found = await survey(surveyor);
+    if (options.epoch === undefined) refuseBadConfig(surveyor, found);
+    const fresh = { pipelineId: randomBytes(6).toString("hex"), sequence: 0, mergeable: 0 };
+    const state = await destination.claim(fresh, options.epoch);
+    options.claimed(state.epoch);
+
+    const session = new Session(options, state, found);
+    await session.attach();
+    await session.roster.adopt(rules, found);
+    return session;
+  }
+
+  /** Ends only by throwing. `started` is called once the stream has shown that it flows. */
+  async run(started: () => void): Promise<never> {
+    const { source, outbox, agenda, abort } = this.context;
+    const { signal } = this.options;
+    outbox.run().catch(abort);
+    signal.addEventListener("abort", () => void outbox.stop());
+    let discovering = false;
+    const timer = setInterval(async () => {
+      if (discovering) return;
+      discovering = true;
+      await this.roster.discover(false).catch(abort);
+      discovering = false;
+    }, DISCOVERY_MILLISECONDS);
+    try {
+      const horizon = agenda.horizon();
+      if (outbox.checkpoint.mergeable < outbox.checkpoint.sequence) this.firstHorizon = horizon;
+      let flowing = false;
+      for await (const event of source.follow(outbox.checkpoint.position as Position)) {
+        signal.throwIfAborted();
+        if (!flowing) started();
+        flowing = true;
+        await this.handle(event);
+      }
+      throw new TypeError("The source's stream ended.");
+    } finally {
+      clearInterval(timer);
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const replica of this.roster.active) replica.job?.cancel?.();
+    this.progress.notify();
+    await this.context.outbox.stop();
+  }
+
+  private async attach(): Promise<void> {
+    const { source, outbox, log } = this.context;
+    const { gap } = this.options;
+    if (outbox.checkpoint.position !== undefined && gap !== "known") {
+      try {
+        return outbox.update(await source.attach(outbox.checkpoint));
+      } catch (error) {
+        if (!hasCode(error, "LOG_GAP") || gap === "stop") throw error;
+        log.warn({ code: error.code }, `${error.cause} Loading every table again.`);
+      }
+    }
+    // With no hold on the log, no copy can be continued. That is stored before a new hold hides the gap.
+    for (const replica of this.roster.active) {
+      const { phase, stoppedAt = outbox.checkpoint.mergeable } = replica.state;
+      if (phase !== "failed")
+        record(this.context, replica, { phase: "new", stoppedAt, load: undefined, repairing: undefined });
+    }
+    outbox.update({ position: undefined });
+    await outbox.flush();
+    outbox.update(await source.attach(outbox.checkpoint));
+    await outbox.flush();
+  }
+
+  private async handle(event: StreamEvent): Promise<void> {
+    const { context } = this;
+    const { lifeCycle, replicas } = this.roster;
+    if (event.kind === "commit" || event.kind === "mark") {
+      if (event.kind === "mark") context.agenda.pass(event.id);
+      this.commit(event.kind === "commit" ? event.position : undefined);
+      await context.agenda.runDue(() => {
+        for (const replica of replicas.values()) this.note(replica);
+        this.commit();
+      });
+      if (context.outbox.checkpoint.mergeable === context.outbox.sequence) await lifeCycle.publish();
+      this.progress.notify();
+      return;
+    }
+    const replica = replicas.get(event.kind === "schema" ? event.table.id : event.table);
+    const plan = replica?.plan;
+    if (!replica || !plan) return;
+    try {
+      if (event.kind === "rows") {
+        this.committedAt = event.batch.times[event.batch.rows - 1] / 1000 || this.committedAt;
+        await takeChanges(context, replica, plan, event.batch);
+        this.note(replica);
+      } else if (event.kind === "stop") {
+        throw event.error;
+      } else if (event.kind === "stale" || !(await lifeCycle.follow(replica, event.table))) {
+        context.log.info({ table: replica.id }, "changed in a way that the log does not carry");
+        lifeCycle.load([replica]);
+      }
+    } catch (error) {
+      lifeCycle.recover(replica, error);
+    }
+    await context.outbox.room();
+  }
+
+  private note(replica: Replica): void {
+    if (replica.horizon > this.context.agenda.passed) this.ahead.add(replica);
+  }
+
+  /** A merge may cut here only if the stream has caught up with every row that was read ahead of it. */
+  private commit(position?: Position): void {
+    const { outbox, agenda } = this.context;
+    for (const replica of this.ahead) if (replica.horizon <= agenda.passed) this.ahead.delete(replica);
+    const settled =
+      this.firstHorizon <= agenda.passed && ![...this.ahead].some(({ state }) => state.phase === "streaming");
+    const { sequence, checkpoint } = outbox;
+    outbox.update({
+      position: position ?? checkpoint.position,
+      sequence,
+      mergeable: settled ? sequence : checkpoint.mergeable,
+      committedAt: this.committedAt ?? checkpoint.committedAt,
+    });
+  }
+}

@@ -1,0 +1,9 @@
+import type { Rules } from "../filter/plan.ts";
+import type { MergeSchedule } from "../model/schedule.ts";
+
+/** The part of a config that the engine reads. It can be replaced while the pipeline runs. */
+export interface Settings {
+  rules: Rules;
+  merge: MergeSchedule;
+  onLogGap: "stop" | "resync";
+}

@@ -1,0 +1,215 @@
+import { availableParallelism } from "node:os";
+import type pg from "pg";
+import { copyRows } from "../../drivers/postgres/copy-text.ts";
+import { LOCK_TIMEOUT, NO_PRIVILEGE, sqlState, translate } from "../../drivers/postgres/errors.ts";
+import type { Pool } from "../../drivers/postgres/pool.ts";
+import { quoteName, quoteTable, quoteText } from "../../drivers/postgres/quote.ts";
+import { type Batch, rowAt, spreadColumns } from "../../model/batch.ts";
+import { batchOf } from "../../model/batch-builder.ts";
+import { tableBusy, tableChanged } from "../../model/errors.ts";
+import type { Chunk, Round } from "../../model/source.ts";
+import type { Selection, Table } from "../../model/table.ts";
+import type { CatalogueReader } from "./catalogue.ts";
+import { fingerprintOf } from "./definition.ts";
+import { continues, sameColumns } from "./difference.ts";
+import { filterFailed } from "./filters.ts";
+import { CURRENT_SNAPSHOT, Snapshot } from "./snapshot.ts";
+
+const READERS = Math.min(4, Math.max(2, availableParallelism()));
+/** Of the table on disk, TOAST included. Small enough that a reader rarely waits for its turn. */
+const RANGE_BYTES = 8 << 20;
+const KEYS_PER_LOOKUP = 5000;
+
+/** Rows on pages past `pages` were written after the read began, so the stream has them. */
+interface Cursor {
+  page: number;
+  pages: number;
+  step: number;
+  /** A rewrite moves rows to other pages. */
+  files: Record<string, number>;
+}
+
+interface Scan {
+  selection: Selection;
+  condition?: string;
+  files?: Record<string, number>;
+  onSnapshot?: (snapshot: Snapshot) => void;
+}
+
+/** Reads rows in short transactions, each under a lock that keeps the definition as it was given. */
+export class Reads {
+  /** For each definition, the latest facts under which it was found to hold. */
+  private readonly confirmed = new WeakMap<Table, { digest: string; files: Record<string, number> }>();
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly catalogue: CatalogueReader,
+  ) {}
+
+  async count(selection: Selection): Promise<number> {
+    const [{ count }] = await this.pool.query<{ count: string }>(
+      `select count(*) ${from(selection)}`,
+      [],
+      (error) => explain(error, selection.table),
+    );
+    return Number(count);
+  }
+
+  async *ranges(selection: Selection, round: Round): AsyncGenerator<Chunk> {
+    const deadline = Date.now() + round.milliseconds;
+    const cursor = round.cursor ? (JSON.parse(round.cursor) as Cursor) : await this.measure(selection.table);
+    const running: { end: number; batches: AsyncGenerator<Batch>; first: Promise<IteratorResult<Batch>> }[] =
+      [];
+    let page = cursor.page;
+    const startRange = () => {
+      const end = Math.min(page + cursor.step, cursor.pages);
+      const condition = `ctid >= '(${page},0)' and ctid < '(${end},0)'`;
+      const batches = this.scan({ selection, condition, files: cursor.files });
+      const first = batches.next();
+      // Its failure is met when its turn comes.
+      first.catch(() => {});
+      running.push({ end, batches, first });
+      page = end;
+    };
+    try {
+      startRange();
+      while (running.length > 0) {
+        while (running.length < READERS && page < cursor.pages && Date.now() < deadline) startRange();
+        const { end, batches, first } = running[0];
+        const before = Math.max(0, end - cursor.step) / (cursor.pages || 1);
+        for (let next = await first; !next.done; next = await batches.next()) {
+          yield { batch: next.value, progress: before };
+        }
+        running.shift();
+        if (page < cursor.pages && Date.now() < deadline) startRange();
+        yield {
+          batch: batchOf(selection.table.columns.length, []),
+          cursor: JSON.stringify({ ...cursor, page: end }),
+          progress: cursor.pages ? end / cursor.pages : 1,
+        };
+      }
+    } finally {
+      for (const { batches } of running) await batches.return(undefined).catch(() => {});
+    }
+  }
+
+  async *whole(selection: Selection, onSnapshot: (snapshot: Snapshot) => void): AsyncGenerator<Chunk> {
+    for await (const batch of this.scan({ selection, onSnapshot })) yield { batch, progress: 0 };
+    yield { batch: batchOf(selection.table.columns.length, []), progress: 1 };
+  }
+
+  async byKeys(selection: Selection, keys: Batch): Promise<Batch[]> {
+    const batches: Batch[] = [];
+    for (let first = 0; first < keys.rows; first += KEYS_PER_LOOKUP) {
+      const condition = keyCondition(selection, keys, first, Math.min(keys.rows, first + KEYS_PER_LOOKUP));
+      for await (const batch of this.scan({ selection, condition })) batches.push(batch);
+    }
+    return batches;
+  }
+
+  /** The transaction that last wrote each of these rows, whether or not it matches the filter. */
+  async writers(selection: Selection, keys: Batch): Promise<number[] | undefined> {
+    if (keys.rows > KEYS_PER_LOOKUP) return undefined;
+    const rows = await this.pool.query<{ xid: string }>(
+      `select xmin::text as xid from ${relation(selection.table)} where ${keyCondition(selection, keys, 0, keys.rows)}`,
+      [],
+      (error) => explain(error, selection.table),
+    );
+    return rows.length === keys.rows ? rows.map(({ xid }) => Number(xid) | 0) : undefined;
+  }
+
+  private async measure(table: Table): Promise<Cursor> {
+    return this.pool.use(
+      async (client) => {
+        const files = await this.begin(client, table);
+        const { rows } = await client.query<{ pages: number; bytes: number }>(
+          `select coalesce(max(pg_relation_size(oid)) / current_setting('block_size')::int, 0)::float8 as pages,
+                  coalesce(sum(pg_table_size(oid)), 0)::float8 as bytes
+           from unnest($1::oid[]) oid`,
+          [Object.keys(files)],
+        );
+        await client.query("commit");
+        const [{ pages, bytes }] = rows;
+        return { page: 0, pages, step: Math.max(1, Math.floor((pages * RANGE_BYTES) / (bytes || 1))), files };
+      },
+      (error) => explain(error, table),
+    );
+  }
+
+  private async *scan({ selection, condition, files, onSnapshot }: Scan): AsyncGenerator<Batch> {
+    const { table, columns } = selection;
+    const client = await this.pool.borrow();
+    let sound = false;
+    try {
+      const now = await this.begin(client, table);
+      if (files && Object.keys(files).some((oid) => files[oid] !== now[oid])) throw tableChanged(table.id);
+      onSnapshot?.(
+        new Snapshot((await client.query<{ snapshot: string }>(CURRENT_SNAPSHOT)).rows[0].snapshot),
+      );
+      const names = columns.map((column) => quoteName(table.columns[column].name));
+      for await (const batch of copyRows(
+        client,
+        `select ${names.join(", ")} ${from(selection, condition)}`,
+        names.length,
+      )) {
+        yield spreadColumns(batch, columns, table.columns.length);
+      }
+      await client.query("commit");
+      sound = true;
+    } catch (error) {
+      throw translate(explain(error, table) ?? error, "source");
+    } finally {
+      this.pool.giveBack(client, sound);
+    }
+  }
+
+  /** The lock comes before the snapshot, since one older than a rewrite sees no rows. */
+  private async begin(client: pg.Client, table: Table): Promise<Record<string, number>> {
+    const { oid } = fingerprintOf(table);
+    await client.query(
+      `begin isolation level repeatable read read only; lock table ${relation(table)} in access share mode`,
+    );
+    const digest = (await this.catalogue.digests(client, [oid])).get(oid);
+    let known = this.confirmed.get(table);
+    if (!known || known.digest !== digest) {
+      const now = (await this.catalogue.describe([oid])).get(oid);
+      if (!now || now.problem || !continues(table, now.table) || !sameColumns(table, now.table)) {
+        throw tableChanged(table.id);
+      }
+      known = { digest: now.digest, files: fingerprintOf(now.table).files };
+      this.confirmed.set(table, known);
+    }
+    return known.files;
+  }
+}
+
+/** Tables that inherit from this one are tables of their own. */
+function relation(table: Table): string {
+  return `${fingerprintOf(table).partitioned ? "" : "only "}${quoteTable(table)}`;
+}
+
+function from({ table, filter }: Selection, condition?: string): string {
+  const conditions = [condition, fingerprintOf(table).restriction, filter?.sql].filter(
+    (sql) => sql !== undefined,
+  );
+  return `from ${relation(table)} where ${conditions.map((sql) => `(${sql}\n)`).join(" and ") || "true"}`;
+}
+
+function keyCondition({ table, key }: Selection, keys: Batch, first: number, end: number): string {
+  const columns = key.map((position) => table.columns[position]);
+  const rows = Array.from({ length: end - first }, (_, offset) => {
+    const cells = rowAt(keys, first + offset);
+    return `(${cells.map((cell) => (typeof cell === "string" ? quoteText(cell) : "null")).join()})`;
+  });
+  const typed = columns.map(({ sourceType }, place) => `column${place + 1}::${sourceType}`);
+  const names = columns.map(({ name }) => quoteName(name));
+  return `(${names.join()}) in (select ${typed.join()} from (values ${rows.join()}) as wanted)`;
+}
+
+function explain(error: unknown, table: Table): unknown {
+  const state = sqlState(error);
+  if (state === LOCK_TIMEOUT) return tableBusy(table.id);
+  // The table, its schema or a column is gone, or may no longer be read. A new inspection says which.
+  if (["42P01", "3F000", "42703", NO_PRIVILEGE].includes(state ?? "")) return tableChanged(table.id);
+  return filterFailed(error, table);
+}

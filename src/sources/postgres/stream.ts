@@ -1,0 +1,96 @@
+import type { Pool } from "../../drivers/postgres/pool.ts";
+import type { StreamEvent } from "../../model/source.ts";
+import { Turns } from "../../model/wakeup.ts";
+import { formatLsn, logEnd } from "./lsn.ts";
+import { PgoutputDecoder, type Run } from "./pgoutput.ts";
+import type { Replication } from "./replication.ts";
+import { Visibility } from "./snapshot.ts";
+import type { Watchlist } from "./watchlist.ts";
+
+/** Once it is this far behind, the stream trades a little delay for larger batches. */
+const BACKLOG_MILLISECONDS = 250;
+const LINGER_MILLISECONDS = 40;
+const ALARM_MILLISECONDS = 1000;
+
+/** Turns the replication connection's frames into events, with marks in their places. */
+export class Stream {
+  replication?: Replication;
+  private readonly marks: { id: number; lsn: bigint; rowsOnly: boolean }[] = [];
+  private readonly marking = new Turns();
+  private recentRuns: Run[][] = [];
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly watchlist: Watchlist,
+  ) {}
+
+  mark(id: number, rowsOnly: boolean): Promise<void> {
+    return this.marking.take(async () => {
+      this.marks.push({ id, lsn: await logEnd(this.pool), rowsOnly });
+      this.replication?.report(true);
+    });
+  }
+
+  /** False also for transactions that were yielded too long ago to remember. */
+  hasYielded(xids: number[]): boolean {
+    const recent = new Set(this.recentRuns.flat().map(({ xid }) => xid));
+    return xids.every((xid) => recent.has(xid));
+  }
+
+  async *events(replication: Replication, after: bigint): AsyncGenerator<StreamEvent> {
+    this.replication = replication;
+    const { watchlist } = this;
+    const decoder = new PgoutputDecoder((oid) => watchlist.has(oid));
+    const visibility = new Visibility(this.pool);
+    let position = after;
+    let behind = false;
+    let alarmAt = 0;
+    for (;;) {
+      const frames = await replication.take(
+        behind && this.marks.length === 0 ? LINGER_MILLISECONDS : behind ? 10 : 0,
+      );
+      const { steps, xids, announced, delay } = decoder.decode(frames);
+      behind = delay > BACKLOG_MILLISECONDS || (behind && xids.length === 0 && frames.length > 4096);
+      await visibility.waitFor(xids);
+      yield* watchlist.check([...new Set([...announced, ...watchlist.unchecked])]);
+      if (Date.now() >= alarmAt) {
+        const start = Date.now();
+        yield* watchlist.checkAll();
+        // However many tables there are, the alarm takes a small share of the source's time.
+        alarmAt = Date.now() + Math.min(30_000, Math.max(ALARM_MILLISECONDS, 50 * (Date.now() - start)));
+      }
+      this.recentRuns = [];
+      for (const step of steps) {
+        if (step.kind === "rows") {
+          this.recentRuns.push(step.runs);
+          yield* watchlist.rows(step);
+          continue;
+        }
+        // While it re-reads log from before our position, the server reports how far it has come.
+        if (step.lsn > position) position = step.lsn;
+        yield* this.commit(position);
+      }
+    }
+  }
+
+  private async *commit(lsn: bigint): AsyncGenerator<StreamEvent> {
+    const { marks, watchlist } = this;
+    const commit: StreamEvent = { kind: "commit", position: formatLsn(lsn) };
+    yield* watchlist.reach(lsn);
+    yield commit;
+    while (marks.length > 0 && marks[0].lsn <= lsn) {
+      const [mark] = marks;
+      yield* watchlist.check([...watchlist.unchecked]);
+      if (!mark.rowsOnly) {
+        yield* watchlist.checkAll();
+        mark.rowsOnly = true;
+        mark.lsn = watchlist.settledAt;
+        yield* watchlist.reach(lsn);
+        if (mark.lsn > lsn) return this.replication?.report(true);
+      }
+      marks.shift();
+      yield commit;
+      yield { kind: "mark", id: mark.id };
+    }
+  }
+}

@@ -1,0 +1,170 @@
+import type { Pool } from "../../drivers/postgres/pool.ts";
+import { pickRows, spreadColumns } from "../../model/batch.ts";
+import type { StreamEvent } from "../../model/source.ts";
+import type { Table, TableId } from "../../model/table.ts";
+import type { CatalogueReader } from "./catalogue.ts";
+import { fingerprintOf } from "./definition.ts";
+import { continues, definitionOf, placesOf, sameColumns } from "./difference.ts";
+import { logEnd } from "./lsn.ts";
+import type { Step } from "./pgoutput.ts";
+import { refuseToBeSynchronous } from "./server.ts";
+import { CURRENT_SNAPSHOT, type Snapshot } from "./snapshot.ts";
+
+interface Watched {
+  /** The definition that the engine has. */
+  table: Table;
+  /** Of the facts last compared. Absent until the first comparison. */
+  digest?: string;
+  /** The catalogue's, while the stream may still hold older rows: those before `from`. */
+  coming?: { table: Table; from: bigint };
+  /** What a whole-table read has delivered already, all of it before `until`. */
+  read?: { snapshot: Snapshot; until?: bigint };
+}
+
+/** The watched tables. It ties the stream's rows to their definitions, and notices when those change. */
+export class Watchlist {
+  private readonly tables = new Map<number, Watched>();
+  /** Those that have not been compared with the catalogue yet. */
+  readonly unchecked = new Set<number>();
+  private readonly waiting = new Set<Watched>();
+  private lastSnapshot?: string;
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly catalogue: CatalogueReader,
+  ) {}
+
+  has(oid: number): boolean {
+    return this.tables.has(oid);
+  }
+
+  watch(table: Table): void {
+    const { oid } = fingerprintOf(table);
+    const watched = this.tables.get(oid)?.table;
+    if (watched?.id === table.id && watched.fingerprint === table.fingerprint && sameColumns(watched, table))
+      return;
+    this.forget(oid);
+    this.tables.set(oid, { table });
+    this.unchecked.add(oid);
+  }
+
+  unwatch(id: TableId): void {
+    for (const [oid, { table }] of this.tables) if (table.id === id) this.forget(oid);
+  }
+
+  leaveOut(table: Table, read: NonNullable<Watched["read"]>): void {
+    const watched = this.tables.get(fingerprintOf(table).oid);
+    if (!watched) return;
+    watched.read = read;
+    this.waiting.add(watched);
+  }
+
+  /** The position past which every definition found so far has been reported. */
+  get settledAt(): bigint {
+    return [...this.waiting].reduce((at, { coming }) => (coming && coming.from > at ? coming.from : at), 0n);
+  }
+
+  async *checkAll(): AsyncGenerator<StreamEvent> {
+    const [{ snapshot, names }] = await this.pool.query<{ snapshot: string; names: string }>(
+      `${CURRENT_SNAPSHOT}, current_setting('synchronous_standby_names') as names`,
+    );
+    refuseToBeSynchronous(names);
+    // With no transaction finished since, there can have been no DDL.
+    if (snapshot !== this.lastSnapshot) yield* this.check([...this.tables.keys()]);
+    this.lastSnapshot = snapshot;
+  }
+
+  async *check(candidates: number[]): AsyncGenerator<StreamEvent> {
+    const oids = candidates.filter((oid) => this.tables.has(oid));
+    if (oids.length === 0) return;
+    for (const oid of oids) this.unchecked.delete(oid);
+    const digests = await this.pool.use((client) => this.catalogue.digests(client, oids));
+    const changed = oids.filter(
+      (oid) => !digests.has(oid) || digests.get(oid) !== this.tables.get(oid)?.digest,
+    );
+    const described = await this.catalogue.describe(changed);
+    for (const oid of changed) {
+      const watched = this.tables.get(oid);
+      const now = described.get(oid);
+      if (!watched) continue;
+      if (
+        !now ||
+        now.problem ||
+        !continues(watched.table, now.table) ||
+        (await this.gainedRows(watched.table, now.table))
+      ) {
+        yield this.giveUp(oid, watched);
+        continue;
+      }
+      watched.digest = now.digest;
+      watched.coming = undefined;
+      if (!sameColumns(watched.table, now.table)) {
+        watched.coming = { table: now.table, from: await logEnd(this.pool) };
+        this.waiting.add(watched);
+      } else if (watched.table.fingerprint !== now.table.fingerprint) {
+        yield redefine(watched, now.table);
+      }
+    }
+  }
+
+  *rows({ relation, batch, runs }: Step & { kind: "rows" }): Generator<StreamEvent> {
+    const watched = this.tables.get(relation.oid);
+    if (!watched) return;
+    const table = definitionOf(relation, watched.table, watched.coming?.table ?? watched.table);
+    if (!table) {
+      yield this.giveUp(relation.oid, watched);
+      return;
+    }
+    if (table !== watched.table) yield redefine(watched, table);
+    if (this.tables.get(relation.oid) !== watched) return;
+    let rows = spreadColumns(batch, placesOf(table), table.columns.length);
+    const snapshot = watched.read?.snapshot;
+    if (snapshot) {
+      const unseen = runs.flatMap(({ row, xid }, place) =>
+        snapshot.sees(xid)
+          ? []
+          : Array.from({ length: (runs[place + 1]?.row ?? batch.rows) - row }, (_, n) => row + n),
+      );
+      rows = pickRows(rows, unseen);
+    }
+    if (rows.rows > 0) yield { kind: "rows", table: table.id, batch: rows };
+  }
+
+  /** Reports the definitions that no row has called for, now that no older row can come. */
+  *reach(lsn: bigint): Generator<StreamEvent> {
+    for (const watched of this.waiting) {
+      if (watched.read?.until !== undefined && watched.read.until <= lsn) watched.read = undefined;
+      if (watched.coming && watched.coming.from <= lsn) yield redefine(watched, watched.coming.table);
+      if (!watched.read && !watched.coming) this.waiting.delete(watched);
+    }
+  }
+
+  /** The rows of an attached partition are never streamed. An empty one, made ahead of time, has none. */
+  private async gainedRows(old: Table, now: Table): Promise<boolean> {
+    const added = Object.keys(fingerprintOf(now).files).filter((oid) => !(oid in fingerprintOf(old).files));
+    if (added.length === 0) return false;
+    const filled = await this.pool.query(
+      "select from unnest($1::oid[]) oid where pg_relation_size(oid) > 0",
+      [added],
+    );
+    return filled.length > 0;
+  }
+
+  private giveUp(oid: number, watched: Watched): StreamEvent {
+    this.forget(oid);
+    return { kind: "stale", table: watched.table.id };
+  }
+
+  private forget(oid: number): void {
+    const watched = this.tables.get(oid);
+    if (watched) this.waiting.delete(watched);
+    this.tables.delete(oid);
+    this.unchecked.delete(oid);
+  }
+}
+
+function redefine(watched: Watched, table: Table): StreamEvent {
+  watched.table = table;
+  if (watched.coming?.table === table) watched.coming = undefined;
+  return { kind: "schema", table };
+}
