@@ -105,9 +105,7 @@ export class ColumnHistory {
 
       // Without ids, a new name may be any of the held columns.
       const suspects = before ? [before] : this.byId ? [] : held;
-      const exposed = suspects.find(
-        (old) => old.name !== column.name && STRENGTH[treatment] < this.protection(old),
-      );
+      const exposed = suspects.find((old) => STRENGTH[treatment] < this.protection(old));
       if (exposed) throw this.leak(column.name, exposed.name);
       return treatment;
     });
@@ -135,6 +133,14 @@ export class ColumnHistory {
   }
 
   private leak(name: string, oldName: string): RowsiftError {
+    if (name === oldName) {
+      return drift(
+        this.table,
+        "HELD_COLUMN_IN_KEY",
+        `Column "${name}" of ${this.table.id}, which the rules held back, has become part of the key.`,
+        "A key is always delivered. Give the column the hash mask, or name it in columns.include.",
+      );
+    }
     return drift(
       this.table,
       "HELD_COLUMN_RENAMED",
