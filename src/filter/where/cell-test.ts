@@ -1,6 +1,13 @@
 import type { Column, Table } from "../../model/table.ts";
-import { ABSTAIN, bytesComparer, type Comparer, listComparer, rangeComparer } from "./comparers.ts";
-import { constantFor } from "./constants.ts";
+import {
+  ABSTAIN,
+  bytesComparer,
+  type Comparer,
+  listComparer,
+  rangeComparer,
+  setComparer,
+} from "./comparers.ts";
+import { type Constant, constantFor } from "./constants.ts";
 import { likeComparer } from "./like.ts";
 import { type Expr, type Family, operandsOf, ungroup } from "./tree.ts";
 
@@ -106,15 +113,23 @@ function valueTest(expr: Expr, literals: Expr[], column: Column, family: Family)
 
 function listTest(items: Expr[], { type }: Column, family: Family): Reading | undefined {
   const values = items.filter((item) => item.kind !== "null");
-  const sorted: { bytes: Buffer; compare: Comparer }[] = [];
-  for (const value of values) {
-    const constant = constantFor(type, value, family, items.length > 1);
-    if (!constant) return undefined;
-    sorted.push({ bytes: Buffer.from(constant.text), compare: constant.compare });
-  }
-  sorted.sort(({ bytes }, other) => other.compare(bytes, 0, bytes.length));
+  const constants = values.flatMap((value) => constantFor(type, value, family, items.length > 1) ?? []);
+  if (constants.length < values.length) return undefined;
   const miss = values.length < items.length ? NEITHER : FALSE;
-  return { compare: listComparer(sorted.map(({ compare }) => compare)), truths: [miss, TRUE, miss, NEITHER] };
+  // 1.0 equals 1.00, 0 equals -0, and padding does not count.
+  const manySpellings =
+    type.kind === "decimal" || type.kind === "float" || (type.kind === "text" && type.padded);
+  const compare = manySpellings
+    ? listComparer(ascending(constants))
+    : setComparer(constants.map(({ text }) => text));
+  return { compare, truths: [miss, TRUE, miss, NEITHER] };
+}
+
+function ascending(constants: Constant[]): Comparer[] {
+  return constants
+    .map(({ text, compare }) => ({ bytes: Buffer.from(text), compare }))
+    .sort(({ bytes }, other) => other.compare(bytes, 0, bytes.length))
+    .map(({ compare }) => compare);
 }
 
 /** SQL Server's patterns have character classes and their own rules for trailing spaces. */

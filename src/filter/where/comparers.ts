@@ -1,3 +1,5 @@
+import { emptySlots, hashBytes } from "./hash.ts";
+
 /**
  * Compares the canonical text `bytes[start..end)` with a constant: -1, 0 or 1 as the value is
  * below, equal or above. Or `ABSTAIN`, to leave this value to the source.
@@ -84,6 +86,20 @@ export function decimalComparer(text: string): Comparer {
   };
 }
 
+/** For values that are all integers, whose length mostly decides. */
+export function integerComparer(text: string): Comparer {
+  if (!/^-?\d+$/.test(text)) return decimalComparer(text);
+  const constant = Buffer.from(text);
+  const { length } = constant;
+  const sign = constant[0] === MINUS ? -1 : 1;
+  return (bytes, start, end) => {
+    if ((bytes[start] === MINUS ? -1 : 1) !== sign) return -sign;
+    if (end - start !== length) return end - start < length ? -sign : sign;
+    const order = compareBytes(bytes, start, end, constant, 0, length);
+    return sign > 0 ? order : 0 - order;
+  };
+}
+
 /** -infinity, BC, AD, infinity. */
 function eraOf(bytes: Buffer, start: number, end: number): number {
   const last = bytes[end - 1];
@@ -100,7 +116,11 @@ export function calendarComparer(text: string): Comparer {
   const { length } = constant;
   const constantEra = eraOf(constant, 0, length);
   const yearLength = constant.indexOf(MINUS);
+  const ordinary = constantEra === 1 && yearLength === 4;
   return (bytes, start, end) => {
+    if (ordinary && bytes[start + 4] === MINUS && bytes[end - 1] <= NINE) {
+      return compareBytes(bytes, start, end, constant, 0, length);
+    }
     const era = eraOf(bytes, start, end);
     if (era !== constantEra) return era < constantEra ? -1 : 1;
     if (era !== 1 && era !== -1) return 0;
@@ -109,39 +129,46 @@ export function calendarComparer(text: string): Comparer {
     while (dash < end && bytes[dash] !== MINUS) dash++;
     if (dash - start !== yearLength) return dash - start < yearLength ? -era : era;
     const byYear = compareBytes(bytes, start, dash, constant, 0, yearLength);
-    if (byYear !== 0) return byYear * era;
+    if (byYear !== 0) return era > 0 ? byYear : 0 - byYear;
     return compareBytes(bytes, dash, end, constant, yearLength, length);
   };
 }
 
-const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
+const POWERS_OF_TEN = Float64Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
 /** The constant is a double. A 32-bit value is widened to meet it, as in SQL. */
 export function floatComparer(constant: number, bits: 32 | 64): Comparer {
   const margin = Math.abs(constant) * (bits === 32 ? 1e-6 : 1e-13);
   return (bytes, start, end) => {
-    const negative = bytes[start] === MINUS;
-    const first = negative ? start + 1 : start;
-    let digits = 0;
-    let point = end - 1;
-    let at = first;
-    for (; at < end && bytes[at] <= NINE; at++) {
-      if (bytes[at] === POINT) point = at;
-      else digits = digits * 10 + (bytes[at] - ZERO);
+    const sign = bytes[start] === MINUS ? -1 : 1;
+    let value = Number.NaN;
+    if (isPositional(bytes, start, end)) {
+      let at = sign < 0 ? start + 1 : start;
+      let digits = 0;
+      for (; at < end && bytes[at] !== POINT; at++) digits = digits * 10 + (bytes[at] - ZERO);
+      if (Math.abs(sign * digits - constant) > 1 + margin) return sign * digits < constant ? -1 : 1;
+
+      let decimals = 0;
+      for (at++; at < end && decimals < 15; at++, decimals++) digits = digits * 10 + (bytes[at] - ZERO);
+      const near = (sign * digits) / POWERS_OF_TEN[decimals];
+      if (Math.abs(near - constant) > 1e-15 + margin) return near < constant ? -1 : 1;
+      // A quotient of two exact doubles is rounded correctly.
+      if (at >= end && digits <= Number.MAX_SAFE_INTEGER) value = near;
     }
-    const plain = at === end && end - first < POWERS_OF_TEN.length;
-    let value = plain ? (negative ? -digits : digits) / POWERS_OF_TEN[end - 1 - point] : Number.NaN;
-    // That quotient is exact for up to 15 digits, and near enough for a value far from the constant.
-    if (!(Math.abs(value - constant) > margin)) {
-      if (!plain || digits > Number.MAX_SAFE_INTEGER) value = Number(bytes.toString("latin1", start, end));
-      if (bits === 32) {
-        if (roundsEitherWay(value)) return ABSTAIN;
-        value = Math.fround(value);
-      }
+    if (Number.isNaN(value)) value = Number(bytes.toString("latin1", start, end));
+    if (bits === 32) {
+      if (roundsEitherWay(value)) return ABSTAIN;
+      value = Math.fround(value);
     }
     if (Number.isNaN(value)) return Number.isNaN(constant) ? 0 : 1;
     return value > constant ? 1 : value === constant ? 0 : -1;
   };
+}
+
+/** False for NaN, Infinity and a number with an exponent, all of which have a letter near their end. */
+function isPositional(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = Math.max(start, end - 5); at < end; at++) if (bytes[at] > NINE) return false;
+  return true;
 }
 
 /** A double halfway between two 32-bit floats no longer tells which of them its text was nearer to. */
@@ -150,6 +177,27 @@ export function roundsEitherWay(value: number): boolean {
   if (rounded === value || !Number.isFinite(rounded)) return false;
   const mirrored = 2 * value - rounded;
   return Math.fround(mirrored) === mirrored;
+}
+
+/** 0 if the value is spelled as one of the constants is. For types that spell each value in one way. */
+export function setComparer(texts: string[]): Comparer {
+  const constants = [...new Set(texts)].map((text) => Buffer.from(text));
+  const longest = constants.reduce((most, { length }) => Math.max(most, length), 0);
+  const slots = emptySlots(constants.length * 4);
+  const mask = slots.length - 1;
+  for (const [index, constant] of constants.entries()) {
+    let slot = hashBytes(0, constant, 0, constant.length) & mask;
+    while (slots[slot] >= 0) slot = (slot + 1) & mask;
+    slots[slot] = index;
+  }
+  return (bytes, start, end) => {
+    if (end - start > longest) return 1;
+    for (let slot = hashBytes(0, bytes, start, end) & mask; slots[slot] >= 0; slot = (slot + 1) & mask) {
+      const constant = constants[slots[slot]];
+      if (compareBytes(bytes, start, end, constant, 0, constant.length) === 0) return 0;
+    }
+    return 1;
+  };
 }
 
 /** 0 if the value equals one of the constants, which are in ascending order. */

@@ -5,6 +5,7 @@ import {
   calendarComparer,
   decimalComparer,
   floatComparer,
+  integerComparer,
   paddedComparer,
   roundsEitherWay,
 } from "./comparers.ts";
@@ -42,6 +43,7 @@ export function constantFor(
 
   switch (type.kind) {
     case "integer":
+      return made(decimalText(literal, family), integerComparer);
     case "decimal":
       return made(decimalText(literal, family), decimalComparer);
     case "float":

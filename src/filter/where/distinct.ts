@@ -1,8 +1,5 @@
-import { randomInt } from "node:crypto";
 import type { Batch } from "../../model/batch.ts";
-
-/** Unknown to whoever writes the rows, so that they cannot be made to collide. */
-const SEED = randomInt(2 ** 31);
+import { emptySlots, hashBytes } from "./hash.ts";
 
 /**
  * Groups `rows` by their bytes in `columns`. `firsts` has one row of each group, and `groups` has
@@ -15,7 +12,7 @@ export function distinctRows(
 ): { firsts: number[]; groups: Int32Array } {
   const firsts: number[] = [];
   const groups = new Int32Array(rows.length);
-  const slots = new Int32Array(2 ** Math.ceil(Math.log2(rows.length * 2 + 1))).fill(-1);
+  const slots = emptySlots(rows.length * 2);
   const mask = slots.length - 1;
   for (let index = 0; index < rows.length; index++) {
     const row = rows[index];
@@ -27,17 +24,11 @@ export function distinctRows(
   return { firsts, groups };
 }
 
-function mix(hash: number, value: number): number {
-  const product = Math.imul(hash ^ value, 0x9e3779b1);
-  return product ^ (product >>> 15);
-}
-
 function hashRow({ bytes, starts, lengths, width }: Batch, row: number, columns: readonly number[]): number {
-  let hash = SEED;
+  let hash = 0;
   for (const column of columns) {
     const cell = row * width + column;
-    hash = mix(hash, lengths[cell]);
-    for (let at = starts[cell], end = at + lengths[cell]; at < end; at++) hash = mix(hash, bytes[at]);
+    hash = hashBytes(Math.imul(hash, 31) + lengths[cell], bytes, starts[cell], starts[cell] + lengths[cell]);
   }
   return hash;
 }

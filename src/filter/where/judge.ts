@@ -55,48 +55,48 @@ export class Judge {
   }
 
   async judge(batch: Batch, wanted: Uint8Array): Promise<Uint8Array> {
-    const verdicts = this.judgeInProcess(batch, wanted);
+    const verdicts = this.program.judge(batch, wanted);
     if (this.sourceTerms.length === 0) return verdicts;
     for (const question of this.questions(batch, verdicts)) await this.ask(question, batch, verdicts);
     return verdicts;
   }
 
-  private judgeInProcess(batch: Batch, wanted: Uint8Array): Uint8Array {
-    const { program } = this;
-    const verdicts = new Uint8Array(batch.rows);
-    for (let row = 0; row < batch.rows; row++) if (wanted[row]) verdicts[row] = program.judge(batch, row);
-    return verdicts;
-  }
-
   private questions(batch: Batch, verdicts: Uint8Array): Question[] {
-    const whole: Question = { terms: this.sourceTerms, partial: false, rows: [] };
-    const questions = new Map([
-      [`${this.terms.map((term) => Number(term.needsSource)).join("")}false`, whole],
-    ]);
+    const known: number[] = [];
+    const incomplete: number[] = [];
     for (let row = 0; row < batch.rows; row++) {
-      if (verdicts[row] !== Verdict.Unknown) continue;
-      const question = hasUnknown(batch, row, this.columns) ? this.questionFor(batch, row, questions) : whole;
-      question.rows.push(row);
+      if (verdicts[row] === Verdict.Unknown)
+        (hasUnknown(batch, row, this.columns) ? incomplete : known).push(row);
     }
-    return [...questions.values()].filter(({ terms, rows }) => terms.length > 0 && rows.length > 0);
+    const questions = [{ terms: this.sourceTerms, partial: false, rows: known }];
+    if (incomplete.length > 0) questions.push(...this.questionsDespiteUnknowns(batch, incomplete));
+    return questions.filter(({ terms, rows }) => terms.length > 0 && rows.length > 0);
   }
 
-  /** For a row with unknown cells, the terms that can do without them may still decide. */
-  private questionFor(batch: Batch, row: number, questions: Map<string, Question>): Question {
-    const terms: Term[] = [];
-    let partial = false;
-    let key = "";
-    for (const term of this.terms) {
-      const askable =
-        term.needsSource && !hasUnknown(batch, row, term.columns) && !(partial && term.fallible);
-      if (askable) terms.push(term);
-      else if (term.program.judge(batch, row) === Verdict.Unknown) partial = true;
-      key += Number(askable);
+  /** The terms that can do without a row's unknown cells may still decide it. */
+  private questionsDespiteUnknowns(batch: Batch, rows: number[]): Iterable<Question> {
+    const picked = pickRows(batch, rows);
+    const all = new Uint8Array(rows.length).fill(1);
+    const partial = new Uint8Array(rows.length);
+    const asked = rows.map((): number[] => []);
+    for (const [place, term] of this.terms.entries()) {
+      const verdicts = term.program.judge(picked, all);
+      for (let row = 0; row < rows.length; row++) {
+        const unguarded = term.fallible && partial[row];
+        if (term.needsSource && !unguarded && !hasUnknown(picked, row, term.columns)) asked[row].push(place);
+        else if (verdicts[row] === Verdict.Unknown) partial[row] = 1;
+      }
     }
-    key += partial;
-    const question = questions.get(key) ?? { terms, partial, rows: [] };
-    questions.set(key, question);
-    return question;
+
+    const questions = new Map<string, Question>();
+    for (const [row, places] of asked.entries()) {
+      const key = `${partial[row]}:${places}`;
+      const terms = places.map((place) => this.terms[place]);
+      const question = questions.get(key) ?? { terms, partial: partial[row] === 1, rows: [] };
+      question.rows.push(rows[row]);
+      questions.set(key, question);
+    }
+    return questions.values();
   }
 
   private async ask({ terms, partial, rows }: Question, batch: Batch, verdicts: Uint8Array): Promise<void> {
