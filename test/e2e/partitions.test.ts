@@ -44,6 +44,18 @@ test("the copy follows partitions that are made, truncated, detached and dropped
   }
 });
 
+test("a partition that came and went while rowsift was down leaves no rows", async () => {
+  const { source, rowsift, expectEqual } = await streaming(SALES);
+  await rowsift.stop();
+
+  await source.run("create table sales_32 partition of sales for values in (2032)");
+  await source.run("insert into sales values (2032, 3, 'Bern')");
+  await source.run("alter table sales detach partition sales_32");
+  await rowsift.runOnce();
+
+  await expectEqual("sales");
+});
+
 test("a pattern that matches a table and its partitions copies the rows once", async () => {
   const { destination, expectEqual } = await streaming({ ...SALES, tables: { "public.*": {} } });
 

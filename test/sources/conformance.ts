@@ -57,7 +57,7 @@ export function sourceConformance(name: string, kind: { database: SourceKind; cr
     const orders = { ...made.orders, filter };
     await made.follower.follow([orders]);
     await made.follower.drain();
-    return { ...made, orders };
+    return { ...made, orders, table: orders.table };
   }
 
   describe(`${name} as a source`, () => {

@@ -51,13 +51,16 @@ export class Follower {
     return entries[0].table;
   }
 
-  /** Attaches, and starts to follow these tables. */
+  /** Attaches, and starts to follow these tables. Enlisting can change a definition, so each gets its new one. */
   async follow(selections: Selection[]): Promise<void> {
     const resuming = this.attachment.position;
     const attached = await this.source.attach(this.attachment);
     this.attachment = { ...this.attachment, ...attached };
     if (!resuming) expect(await this.source.enlist(selections.map(({ table }) => table))).toEqual(new Map());
-    for (const selection of selections) this.source.watch(selection);
+    for (const selection of selections) {
+      if (!resuming) selection.table = await this.table(selection.table.name);
+      this.source.watch(selection);
+    }
     this.events = this.source.follow(resuming ?? attached.position)[Symbol.asyncIterator]();
   }
 
