@@ -1,0 +1,56 @@
+import { inflateRawSync, inflateSync } from "node:zlib";
+import { Decompress } from "fzstd";
+import { type ByteReader, notUnderstood } from "./bytes.ts";
+import { EVENT_LENGTH, HEADER_BYTES } from "./dump.ts";
+
+const Field = { End: 0, Algorithm: 2 } as const;
+const Algorithm = { Zstd: 0, None: 255 } as const;
+/** Input is fed in small slices, so that a large transaction is never in memory whole. */
+const SLICE_BYTES = 4096;
+
+/** MariaDB's compressed events and columns: a header byte, the length, then zlib's output. */
+export function inflate(packed: Buffer): Buffer {
+  if (packed.length === 0 || packed[0] === 0) return packed.subarray(1);
+  if (packed[0] >> 4 !== 8) throw notUnderstood("data in an unknown compression format");
+  return (packed[0] & 8 ? inflateRawSync : inflateSync)(packed.subarray(1 + (packed[0] & 7)));
+}
+
+/** The events inside one of MySQL's compressed transactions. They have no checksums of their own. */
+export function* eventsInPayload(body: ByteReader): Generator<Buffer> {
+  let algorithm: number = Algorithm.None;
+  for (let field = body.packed(); field !== Field.End; field = body.packed()) {
+    const length = body.packed();
+    if (field === Field.Algorithm) algorithm = body.packed();
+    else body.skip(length);
+  }
+  if (algorithm !== Algorithm.Zstd && algorithm !== Algorithm.None) {
+    throw notUnderstood(`a transaction compressed by algorithm ${algorithm}`);
+  }
+
+  let parts: Uint8Array[] = [];
+  let size = 0;
+  let needed = HEADER_BYTES;
+  const collect = (part: Uint8Array) => {
+    parts.push(part);
+    size += part.length;
+  };
+  const zstd = new Decompress(collect);
+  while (!body.done) {
+    const slice = body.take(Math.min(SLICE_BYTES, body.end - body.at));
+    if (algorithm === Algorithm.Zstd) zstd.push(slice);
+    else collect(slice);
+    if (size < needed) continue;
+
+    let bytes = Buffer.concat(parts);
+    for (;;) {
+      needed = bytes.length < HEADER_BYTES ? HEADER_BYTES : bytes.readUInt32LE(EVENT_LENGTH);
+      if (needed < HEADER_BYTES) throw notUnderstood("a damaged compressed transaction");
+      if (bytes.length < needed) break;
+      yield bytes.subarray(0, needed);
+      bytes = bytes.subarray(needed);
+    }
+    parts = [bytes];
+    size = bytes.length;
+  }
+  if (size > 0) throw notUnderstood("a compressed transaction that is cut short");
+}

@@ -1,0 +1,37 @@
+import { quoteText } from "../../drivers/mysql/quote.ts";
+import type { Cell } from "../../model/batch.ts";
+import type { Column } from "../../model/table.ts";
+import { parseSourceType } from "./column-types.ts";
+
+/** Makes canonical values into SQL that has the column's own type and collation, and so compares as it does. */
+export function literalsOf({ type, sourceType }: Column): (value: Cell) => string {
+  const { name, size, scale, charset, collation } = parseSourceType(sourceType);
+  const cast = (target: string, spell = quoteText) => {
+    return (value: Cell) => `CAST(${typeof value === "string" ? spell(value) : "NULL"} AS ${target})`;
+  };
+  switch (type.kind) {
+    case "integer":
+      return cast(type.unsigned ? "UNSIGNED" : "SIGNED");
+    case "decimal":
+      return cast(`DECIMAL(${size}, ${scale})`);
+    case "float":
+      // FLOAT(7,2) compares to two decimals.
+      return cast(size > 0 && size <= 65 ? `DECIMAL(${size}, ${scale})` : name);
+    case "date":
+    case "json":
+    case "uuid":
+      return cast(type.kind);
+    case "interval":
+      return cast(`TIME(${size})`);
+    case "timestamp":
+    case "timestamptz":
+      return cast(`DATETIME(${size})`, (value) => quoteText(value.replace("+00", "")));
+    case "binary":
+      return cast("BINARY", (value) => `X${quoteText(value.slice(2))}`);
+    default: {
+      if (!collation) return cast(name.startsWith("inet") ? name : "BINARY");
+      const text = cast(`CHAR CHARACTER SET ${charset}`);
+      return (value) => `${text(value)} COLLATE ${collation}`;
+    }
+  }
+}

@@ -1,0 +1,210 @@
+import { addressOf } from "../../drivers/mysql/address.ts";
+import { type CellWriter, canonicalWriter } from "../../drivers/mysql/canonical.ts";
+import type { Connection } from "../../drivers/mysql/connection.ts";
+import { Errno, hasErrno } from "../../drivers/mysql/errors.ts";
+import { quoteName, quoteTable, quoteText } from "../../drivers/mysql/quote.ts";
+import { type Batch, cellAt, pickRows, rowAt } from "../../model/batch.ts";
+import { batchOf } from "../../model/batch-builder.ts";
+import { RowsiftError, tableBusy, tableChanged } from "../../model/errors.ts";
+import type { Chunk } from "../../model/source.ts";
+import type { Column, Selection, Table } from "../../model/table.ts";
+import { writeBits } from "./binlog/numbers.ts";
+import { writeEpoch } from "./binlog/temporal.ts";
+import { estimateRows, GONE, HIDDEN, readColumns, sameColumns, traitsOf, unreadable } from "./catalogue.ts";
+import { parseSourceType } from "./column-types.ts";
+import { type Cursor, CursorSeal } from "./cursor.ts";
+import { scoped } from "./filters.ts";
+import { literalsOf } from "./literals.ts";
+import type { Coordinate, Server } from "./server.ts";
+import { openExactSnapshot, openSnapshot, requireVisible } from "./snapshot.ts";
+
+const FIRST_STEP = 1000;
+/** A range's rows are doubled or halved to take about this long. */
+const RANGE_MILLISECONDS = 200;
+/** From a thousand on, MariaDB turns an IN list into a join. */
+const KEYS_PER_STATEMENT = 900;
+const NO_SUCH_INDEX = 1176;
+
+/** Reads rows through their filter. No read takes a row lock, or lasts past its round if it has ranges. */
+export class Reader {
+  private seal?: CursorSeal;
+
+  constructor(private readonly server: Server) {}
+
+  /** `onSnapshot` hears where the snapshot of a table without a key lies in the log. */
+  async *read(
+    selection: Selection,
+    round: { cursor?: string; milliseconds: number },
+    onSnapshot: (place: Coordinate) => void,
+  ): AsyncGenerator<Chunk> {
+    const { table } = selection;
+    const deadline = performance.now() + round.milliseconds;
+    const keyless = selection.key.length === 0;
+    const ranged = table.key.slice(0, keyless ? 0 : traitsOf(table).rangeColumns);
+    const key = ranged.map((name) => table.columns.find((column) => column.name === name) as Column);
+    const connection = await this.server.borrow();
+    try {
+      let cursor = round.cursor ? (await this.cursors()).open(round.cursor) : { passed: 0, step: FIRST_STEP };
+      if (!cursor) throw tableChanged(table.id);
+      const estimate = await estimateRows(this.server, table);
+      const share = (rows: number) => rows / Math.max(estimate, rows * 1.01 + 1);
+      if (keyless) {
+        const place = await openExactSnapshot(this.server, connection, table);
+        await holdDefinition(connection, table);
+        onSnapshot(place);
+      } else {
+        await this.begin(connection, table);
+      }
+
+      do {
+        const began = performance.now();
+        const upTo: string[] | undefined = key.length > 0 ? await boundAfter(connection, table, key, cursor) : undefined;
+        const range = [compareKey(key, ">", cursor.after), compareKey(key, "<=", upTo)];
+        let last = batchOf(table.columns.length, []);
+        let rows = cursor.passed;
+        for await (const batch of select(connection, selection, range, key.length > 0)) {
+          if (last.rows > 0) yield { batch: last, progress: share(rows) };
+          rows = Math.min(rows + batch.rows, upTo ? cursor.passed + cursor.step : Number.POSITIVE_INFINITY);
+          last = batch;
+        }
+        if (!upTo) return yield { batch: last, progress: 1 };
+        const quick = performance.now() - began < RANGE_MILLISECONDS;
+        const step: number = quick ? cursor.step * 2 : Math.ceil(cursor.step / 2);
+        cursor = { after: upTo, passed: cursor.passed + cursor.step, step };
+        yield { batch: last, cursor: (await this.cursors()).seal(cursor), progress: share(cursor.passed) };
+      } while (performance.now() < deadline);
+    } catch (error) {
+      throw await this.explain(error, table);
+    } finally {
+      await this.server.release(connection);
+    }
+  }
+
+  lookup(selection: Selection, keys: Batch): Promise<Batch[]> {
+    const { table } = selection;
+    const columns = selection.key.map((column) => table.columns[column]);
+    const literals = columns.map(literalsOf);
+    const names = columns.map(({ name }) => quoteName(name));
+    return this.reading(table, async (connection) => {
+      await this.begin(connection, table);
+      const found: Batch[] = [];
+      for (let first = 0; first < keys.rows; first += KEYS_PER_STATEMENT) {
+        const length = Math.min(KEYS_PER_STATEMENT, keys.rows - first);
+        const some = Array.from({ length }, (_, row) => rowAt(keys, first + row));
+        const tuples = some.map((cells) => `(${cells.map((cell, column) => literals[column](cell))})`);
+        const asked = new Set(some.map((cells) => JSON.stringify(cells)));
+        for await (const batch of select(connection, selection, [`(${names}) IN (${tuples})`], false)) {
+          // To the server 'mint' may equal 'MINT', but in the copy they are two keys.
+          const exact = Array.from({ length: batch.rows }, (_, row) => row).filter((row) =>
+            asked.has(JSON.stringify(selection.key.map((column) => cellAt(batch, row, column)))),
+          );
+          if (exact.length > 0) found.push(pickRows(batch, exact));
+        }
+      }
+      return found;
+    });
+  }
+
+  count({ table, filter }: Selection): Promise<number> {
+    return this.reading(table, async (connection) => {
+      const [[count]] = await connection.rows(`SELECT COUNT(*) FROM ${quoteTable(table)}${where([filter?.sql])}`);
+      return Number(count);
+    });
+  }
+
+  private async reading<Result>(table: Table, work: (connection: Connection) => Promise<Result>): Promise<Result> {
+    const connection = await this.server.borrow();
+    try {
+      return await work(connection);
+    } catch (error) {
+      throw await this.explain(error, table);
+    } finally {
+      await this.server.release(connection);
+    }
+  }
+
+  private async begin(connection: Connection, table: Table): Promise<void> {
+    await requireVisible(this.server, table);
+    await openSnapshot(connection);
+    await holdDefinition(connection, table);
+  }
+
+  private async cursors(): Promise<CursorSeal> {
+    const { password } = addressOf(this.server.options.endpoint, "source");
+    this.seal ??= new CursorSeal(password, (await this.server.facts()).identity);
+    return this.seal;
+  }
+
+  private async explain(error: unknown, table: Table): Promise<unknown> {
+    if (hasErrno(error, Errno.LockWaitTimeout, Errno.Deadlock)) return tableBusy(table.id);
+    if (hasErrno(error, ...GONE, Errno.UnknownColumn, Errno.TableDefinitionChanged, NO_SUCH_INDEX)) {
+      return tableChanged(table.id);
+    }
+    if (!hasErrno(error, ...HIDDEN)) return scoped(error, table);
+    return new RowsiftError({ ...(await unreadable(this.server, table)), scope: { table: table.id } });
+  }
+}
+
+/** Touching a table keeps its definition as it is until the transaction ends. */
+async function holdDefinition(connection: Connection, table: Table): Promise<void> {
+  await connection.rows(`SELECT 1 FROM ${quoteTable(table)} LIMIT 0`);
+  if (!sameColumns((await readColumns(connection, table)).columns, table.columns)) throw tableChanged(table.id);
+}
+
+function where(conditions: (string | undefined)[]): string {
+  const given = conditions.filter((condition) => condition !== undefined);
+  return given.length > 0 ? ` WHERE (${given.join(") AND (")})` : "";
+}
+
+/** Left to itself, the server may scan an index on the filter's columns again for every range. */
+function alongKey(table: Table): string {
+  return `${quoteTable(table)} FORCE INDEX (${quoteName(traitsOf(table).index ?? "")})`;
+}
+
+function select(
+  connection: Connection,
+  { table, columns, filter }: Selection,
+  conditions: (string | undefined)[],
+  ranged: boolean,
+): AsyncIterable<Batch> {
+  const outputs = table.columns.map((column, position) => (columns.includes(position) ? outputOf(column) : undefined));
+  const list = outputs.flatMap((output) => output?.sql ?? []).join(", ");
+  return connection.batches(
+    `SELECT ${list} FROM ${ranged ? alongKey(table) : quoteTable(table)}${where([...conditions, filter?.sql])}`,
+    outputs.map((output) => output?.write),
+  );
+}
+
+function outputOf({ name, type, sourceType }: Column): { sql: string; write: CellWriter } {
+  const column = quoteName(name);
+  // The server prints a FLOAT with six digits, and a product as a whole DOUBLE.
+  if (type.kind === "float") return { sql: `${column} * 1e0`, write: canonicalWriter(type) };
+  if (type.kind === "timestamptz") return { sql: `UNIX_TIMESTAMP(${column})`, write: writeEpoch };
+  return { sql: column, write: sourceType.startsWith("bit") ? writeBits : canonicalWriter(type) };
+}
+
+/** Spelled out, because the server makes no index range of `(a, b) > (x, y)`. */
+function compareKey(key: Column[], operator: ">" | "<=", bound: string[] | undefined): string | undefined {
+  return bound?.reduceRight((rest, value, at) => {
+    const column = quoteName(key[at].name);
+    if (!rest) return `${column} ${operator} ${value}`;
+    return `${column} ${operator[0]} ${value} OR (${column} = ${value} AND (${rest}))`;
+  }, "");
+}
+
+/** The key that lies one step further along the index, as literals. Undefined near the table's end. */
+async function boundAfter(connection: Connection, table: Table, key: Column[], { after, step }: Cursor) {
+  const names = key.map(({ name }) => quoteName(name));
+  // Strings travel as their own bytes, since not every character set survives a trip through Unicode.
+  const charsets = key.map(({ type, sourceType }) =>
+    type.kind === "binary" ? "binary" : parseSourceType(sourceType).charset,
+  );
+  const [row] = await connection.rows(
+    `SELECT ${names.map((name, at) => (charsets[at] ? `HEX(${name})` : name))} FROM ${alongKey(table)}
+     ${where([compareKey(key, ">", after)])} ORDER BY ${names} LIMIT 1 OFFSET ${step - 1}`,
+  );
+  return row?.map((value, at) => {
+    if (charsets[at]) return `_${charsets[at]} X'${value}'`;
+    return ["integer", "decimal"].includes(key[at].type.kind) ? `${value}` : quoteText(`${value}`);
+  });
+}

@@ -1,0 +1,102 @@
+import { quoteName, quoteText } from "../../drivers/mysql/quote.ts";
+import type { Batch } from "../../model/batch.ts";
+import type { ConnectorOptions } from "../../model/connector.ts";
+import type { RowsiftError } from "../../model/errors.ts";
+import type { Attachment, Catalogue, Chunk, Lookup, Position, Source, SqlSyntax, StreamEvent } from "../../model/source.ts";
+import type { Selection, SqlFilter, Table, TableId, TableName } from "../../model/table.ts";
+import { readCatalogue } from "./catalogue.ts";
+import { checkFilter, evaluate } from "./filters.ts";
+import { checkReach, endOfLog } from "./position.ts";
+import { checkServer } from "./preflight.ts";
+import { Reader } from "./reads.ts";
+import { Server } from "./server.ts";
+import { Stream } from "./stream.ts";
+import { Watchlist } from "./watchlist.ts";
+
+/**
+ * MySQL and MariaDB, through the binary log. The log carries every table and expires by the server's
+ * own clock, so there is nothing to enlist, acknowledge or tear down: rowsift creates nothing there.
+ */
+export class MysqlSource implements Source {
+  readonly syntax: SqlSyntax = { family: "mysql", quoteName, quoteText };
+  readonly filtersStream = false;
+  private readonly server: Server;
+  private readonly reader: Reader;
+  private readonly watchlist: Watchlist;
+  private readonly stream: Stream;
+
+  constructor(options: ConnectorOptions) {
+    this.server = new Server(options);
+    this.reader = new Reader(this.server);
+    this.watchlist = new Watchlist(options.log);
+    this.stream = new Stream(this.server, this.watchlist);
+  }
+
+  async inspect(selects: (name: TableName, defaultSchema: string) => boolean): Promise<Catalogue> {
+    await checkServer(this.server);
+    return readCatalogue(this.server, selects);
+  }
+
+  checkFilter(table: Table, filter: SqlFilter): Promise<void> {
+    return checkFilter(this.server, table, filter);
+  }
+
+  count(selection: Selection): Promise<number> {
+    return this.reader.count(selection);
+  }
+
+  async attach({ position }: Attachment): Promise<{ position: Position }> {
+    await checkServer(this.server);
+    if (!position) return { position: await endOfLog(this.server) };
+    await checkReach(this.server, position);
+    return { position };
+  }
+
+  async enlist(): Promise<Map<TableId, RowsiftError>> {
+    return new Map();
+  }
+
+  async dismiss(): Promise<void> {}
+
+  watch(selection: Selection): void {
+    this.watchlist.watch(selection);
+  }
+
+  unwatch(table: TableId): void {
+    this.watchlist.unwatch(table);
+  }
+
+  follow(after: Position): AsyncIterable<StreamEvent> {
+    return this.stream.follow(after);
+  }
+
+  mark(id: number): Promise<void> {
+    return this.stream.mark(id);
+  }
+
+  acknowledge(): void {}
+
+  read(selection: Selection, round: { cursor?: string; milliseconds: number }): AsyncIterable<Chunk> {
+    return this.reader.read(selection, round, (place) => {
+      const watched = this.watchlist.tables.get(selection.table.id);
+      if (watched) watched.loadedUpTo = place;
+    });
+  }
+
+  async lookup(selection: Selection, keys: Batch): Promise<Lookup> {
+    const batches = await this.reader.lookup(selection, keys);
+    return { batches, ahead: !this.stream.hasYielded(await this.server.logEnd()) };
+  }
+
+  evaluate(table: Table, filter: SqlFilter, values: Batch): Promise<Uint8Array> {
+    return evaluate(this.server, table, filter, values);
+  }
+
+  async teardown(): Promise<string[]> {
+    return [];
+  }
+
+  async close(): Promise<void> {
+    this.server.close();
+  }
+}
