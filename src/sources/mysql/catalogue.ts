@@ -12,7 +12,8 @@ import { records, type Server } from "./server.ts";
 const SYSTEM_SCHEMAS = "'mysql', 'sys', 'information_schema', 'performance_schema'";
 const LOGGED_ENGINES = ["INNODB", "MYISAM", "ARIA", "ROCKSDB"];
 /** The types that an index orders as the server compares them with a literal. */
-const RANGE_TYPES = /^((tiny|small|medium|big)?int|decimal|year|date|datetime|timestamp|time|(var)?(char|binary)|uuid|inet[46])$/;
+const RANGE_TYPES =
+  /^((tiny|small|medium|big)?int|decimal|year|date|datetime|timestamp|time|(var)?(char|binary)|uuid|inet[46])$/;
 export const GONE = [Errno.UnknownTable, Errno.UnknownDatabase];
 export const HIDDEN = [Errno.TableDenied, Errno.ColumnDenied, Errno.DatabaseDenied];
 
@@ -28,7 +29,10 @@ export interface Traits {
 export const traitsOf = (table: Table): Traits => JSON.parse(table.fingerprint);
 
 export function sameColumns(a: Column[], b: Column[]): boolean {
-  return a.length === b.length && a.every(({ name, sourceType }, at) => name === b[at].name && sourceType === b[at].sourceType);
+  return (
+    a.length === b.length &&
+    a.every(({ name, sourceType }, at) => name === b[at].name && sourceType === b[at].sourceType)
+  );
 }
 
 /** Whether rows are told apart, and changed unseen, in the same ways. */
@@ -84,7 +88,16 @@ export async function describe(
 ): Promise<Omit<CatalogueEntry, "estimatedRows"> | undefined> {
   const id = tableId(name);
   const traits: Traits = { rangeColumns: 0, transactional: true, tripwires: [] };
-  const table: Table = { schema: name.schema, name: name.name, id, columns: [], stableColumnIds: false, key: [], oldRows: "whole", fingerprint: "" };
+  const table: Table = {
+    schema: name.schema,
+    name: name.name,
+    id,
+    columns: [],
+    stableColumnIds: false,
+    key: [],
+    oldRows: "whole",
+    fingerprint: "",
+  };
   const fault = await fill(server, table, traits).catch((error) => {
     if (hasErrno(error, ...GONE)) return "gone" as const;
     if (hasErrno(error, ...HIDDEN)) return unreadable(server, name);
@@ -178,7 +191,11 @@ async function findKey(connection: Connection, table: Table, traits: Traits): Pr
   const usable = parts.every(
     (part) =>
       part.Key_name === "PRIMARY" ||
-      (part.Non_unique === "0" && !part.Null && part.Column_name && !part.Sub_part && part.Index_type !== "HASH"),
+      (part.Non_unique === "0" &&
+        !part.Null &&
+        part.Column_name &&
+        !part.Sub_part &&
+        part.Index_type !== "HASH"),
   );
   if (parts.length === 0 || !usable) return;
   table.key = parts.map(({ Column_name }) => Column_name as string);

@@ -39,7 +39,10 @@ export class Charsets {
     const charset = this.names.get(id ?? 0) ?? "binary";
     if (!this.writers.has(charset)) {
       const plain = /^(utf8|binary)/.test(charset);
-      this.writers.set(charset, plain ? writeText : converter(UNICODE[charset] ?? (await this.learn(charset))));
+      this.writers.set(
+        charset,
+        plain ? writeText : converter(UNICODE[charset] ?? (await this.learn(charset))),
+      );
     }
     return { charset, write: this.writers.get(charset) as CellWriter };
   }

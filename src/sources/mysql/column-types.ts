@@ -4,7 +4,8 @@ import { ColumnType as T } from "./binlog/types.ts";
 
 const BLOBS = [T.Blob, T.CompressedBlob];
 const VARCHARS = [T.Varchar, T.CompressedVarchar];
-const SHAPES = "geometry point linestring polygon multipoint multilinestring multipolygon geometrycollection geomcollection";
+const SHAPES =
+  "geometry point linestring polygon multipoint multilinestring multipolygon geometrycollection geomcollection";
 
 /** What the log calls each type that rowsift knows. */
 const LOG_TYPES = new Map<string, number[]>([
@@ -35,7 +36,13 @@ const LOG_TYPES = new Map<string, number[]>([
   ...each(SHAPES, [T.Geometry]),
 ]);
 
-const INTEGER_BITS: Record<string, 8 | 16 | 32 | 64> = { tinyint: 8, smallint: 16, mediumint: 32, int: 32, bigint: 64 };
+const INTEGER_BITS: Record<string, 8 | 16 | 32 | 64> = {
+  tinyint: 8,
+  smallint: 16,
+  mediumint: 32,
+  int: 32,
+  bigint: 64,
+};
 /** The only collations that neither fold characters nor ignore trailing spaces. */
 const BYTEWISE = /^(utf8mb4_0900_bin|(utf8|utf8mb3|utf8mb4|ascii)_nopad_bin)$/;
 
@@ -78,12 +85,17 @@ export function columnOf(name: string, sourceType: string): Column {
 }
 
 function logicalType({ name, size, scale, unsigned, charset }: SourceType): LogicalType {
-  if (name in INTEGER_BITS) return { kind: "integer", bits: INTEGER_BITS[name], ...(unsigned && { unsigned }) };
+  if (name in INTEGER_BITS)
+    return { kind: "integer", bits: INTEGER_BITS[name], ...(unsigned && { unsigned }) };
   switch (name) {
     case "year":
       return { kind: "integer", bits: 16 };
     case "bit":
-      return { kind: "integer", bits: ([8, 16, 32] as const).find((bits) => size <= bits) ?? 64, unsigned: true };
+      return {
+        kind: "integer",
+        bits: ([8, 16, 32] as const).find((bits) => size <= bits) ?? 64,
+        unsigned: true,
+      };
     case "decimal":
       return { kind: "decimal", precision: size, scale };
     case "float":

@@ -37,9 +37,17 @@ const ARITHMETIC = "+ - * / % & | ^ ~ DIV MOD".split(" ");
 
 export async function checkFilter(server: Server, table: Table, filter: SqlFilter): Promise<void> {
   const refuse = (code: string, fact: string, remedy: string) =>
-    new RowsiftError({ code, scope: { table: table.id }, cause: `The filter on ${table.id} ${fact}`, remedy, usage: true });
+    new RowsiftError({
+      code,
+      scope: { table: table.id },
+      cause: `The filter on ${table.id} ${fact}`,
+      remedy,
+      usage: true,
+    });
 
-  const unsteady = filter.functions.find(({ schema, name }) => schema || !STEADY_FUNCTIONS.has(name.toLowerCase()));
+  const unsteady = filter.functions.find(
+    ({ schema, name }) => schema || !STEADY_FUNCTIONS.has(name.toLowerCase()),
+  );
   const clock = /\bunix_timestamp\s*\(\s*\)/i.test(filter.sql) ? "unix_timestamp" : undefined;
   if (unsteady || clock) {
     throw refuse(
@@ -54,7 +62,8 @@ export async function checkFilter(server: Server, table: Table, filter: SqlFilte
   for (const { name, sourceType } of filter.columns.map((column) => table.columns[column])) {
     const uses = tokens.flatMap((token, at) => (token.kind !== "string" && token.text === name ? [at] : []));
     const remedy = uses.map((at) => quirkAt(tokens, at, sourceType, required.includes(name))).find(Boolean);
-    if (remedy) throw refuse("FILTER_UNSUPPORTED", `uses ${name} in a way that only a table can answer.`, remedy);
+    if (remedy)
+      throw refuse("FILTER_UNSUPPORTED", `uses ${name} in a way that only a table can answer.`, remedy);
   }
   try {
     await connection.rows(`SELECT 1 FROM ${quoteTable(table)} WHERE (${filter.sql}) LIMIT 0`);
@@ -92,13 +101,22 @@ function quirkAt(tokens: Token[], at: number, sourceType: string, required: bool
 }
 
 /** Has the server judge values, as a derived table whose columns have the real ones' types and collations. */
-export async function evaluate(server: Server, table: Table, filter: SqlFilter, values: Batch): Promise<Uint8Array> {
+export async function evaluate(
+  server: Server,
+  table: Table,
+  filter: SqlFilter,
+  values: Batch,
+): Promise<Uint8Array> {
   const columns = filter.columns.map((column) => table.columns[column]);
   const literals = columns.map(literalsOf);
   const verdicts = new Uint8Array(values.rows);
   for (let row = 0; row < values.rows; ) {
     const selects: string[] = [];
-    for (let size = 0; row < values.rows && selects.length < ROWS_PER_STATEMENT && size < BYTES_PER_STATEMENT; row++) {
+    for (
+      let size = 0;
+      row < values.rows && selects.length < ROWS_PER_STATEMENT && size < BYTES_PER_STATEMENT;
+      row++
+    ) {
       const cells = literals.map((literal, column) => {
         const sql = literal(cellAt(values, row, column));
         return selects.length === 0 ? `${sql} AS ${quoteName(columns[column].name)}` : sql;
@@ -107,7 +125,9 @@ export async function evaluate(server: Server, table: Table, filter: SqlFilter, 
       size += selects[selects.length - 1].length;
     }
     const kept = await server
-      .rows(`SELECT ${ROW_NUMBER} FROM (${selects.join(" UNION ALL ")}) candidates WHERE (${filter.sql}) IS TRUE`)
+      .rows(
+        `SELECT ${ROW_NUMBER} FROM (${selects.join(" UNION ALL ")}) candidates WHERE (${filter.sql}) IS TRUE`,
+      )
       .catch((error) => {
         throw scoped(error, table);
       });

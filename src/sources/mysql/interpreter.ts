@@ -142,7 +142,8 @@ export class Interpreter {
     if (this.open) throw notUnderstood("a transaction that has no end");
     const { bytes, at } = body;
     const flags = type === EventType.MariadbGtid ? bytes[at + MARIADB_FLAGS_AT] : MariadbFlag.Standalone;
-    const exact = (type === EventType.Gtid || type === EventType.AnonymousGtid) && body.end >= at + COMMIT_TIME_AT + 7;
+    const exact =
+      (type === EventType.Gtid || type === EventType.AnonymousGtid) && body.end >= at + COMMIT_TIME_AT + 7;
     const time = exact
       ? bytes.readUIntLE(at + COMMIT_TIME_AT, 6) + (bytes[at + COMMIT_TIME_AT + 6] & 0x7f) * 2 ** 48
       : bytes.readUInt32LE(header) * 1e6;
@@ -187,7 +188,9 @@ export class Interpreter {
       this.end();
     } else if (sql.take("ROLLBACK")) {
       // Undone rows stay in the log if the transaction also did something that cannot be undone.
-      const written = [...watchlist.tables.values()].filter((table) => table.transaction === watchlist.transaction);
+      const written = [...watchlist.tables.values()].filter(
+        (table) => table.transaction === watchlist.transaction,
+      );
       watchlist.stale(written, "the log holds changes to it that were rolled back");
       prepared.spoil();
       if (!sql.take("TO")) this.end();
@@ -206,7 +209,10 @@ export class Interpreter {
   private commitPrepared(xid: string): void {
     const events = this.prepared.take(xid);
     if (!events) {
-      this.watchlist.stale(this.watchlist.tables.values(), "an XA transaction committed whose rows were not kept");
+      this.watchlist.stale(
+        this.watchlist.tables.values(),
+        "an XA transaction committed whose rows were not kept",
+      );
     }
     const commit = Buffer.alloc(HEADER_BYTES);
     commit[EVENT_TYPE] = EventType.Xid;

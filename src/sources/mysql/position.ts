@@ -41,10 +41,13 @@ export async function checkReach(server: Server, position: Position): Promise<vo
     const files = (await server.rows("SHOW BINARY LOGS")).map(([name]) => name);
     const rewritten =
       !reaches(await server.logEnd(), place) ||
-      (files.includes(place.file) && (await probe(server, { file: place.file, offset: FIRST_OFFSET })) !== place.begun);
+      (files.includes(place.file) &&
+        (await probe(server, { file: place.file, offset: FIRST_OFFSET })) !== place.begun);
     if (rewritten) throw logGap("The source's binary log was reset, or cut short, after the saved position.");
   } else if (!place.gtids) {
-    throw logGap("The saved position is from another server, and has no GTIDs to find its place on this one.");
+    throw logGap(
+      "The saved position is from another server, and has no GTIDs to find its place on this one.",
+    );
   }
   if (place.gtids && !(await hasExecuted(server, place.gtids))) {
     throw logGap("The source lacks transactions that the copy already has.");
@@ -54,7 +57,9 @@ export async function checkReach(server: Server, position: Position): Promise<vo
 
 async function hasExecuted(server: Server, gtids: string): Promise<boolean> {
   const { mariadb } = await server.facts();
-  const sql = mariadb ? "@@global.gtid_binlog_pos" : `GTID_SUBSET(${quoteText(gtids)}, @@global.gtid_executed)`;
+  const sql = mariadb
+    ? "@@global.gtid_binlog_pos"
+    : `GTID_SUBSET(${quoteText(gtids)}, @@global.gtid_executed)`;
   const [[answer]] = await server.rows(`SELECT ${sql}`);
   if (!mariadb) return answer === "1";
   // MariaDB itself refuses a transaction that it lacks, but passes over a whole domain.

@@ -43,7 +43,9 @@ export async function checkServer(server: Server): Promise<void> {
   }
   if (await dropsReplicatedChanges(server, facts)) {
     causes.push("The source is a replica that does not log the changes it receives.");
-    remedies.push(`Put log_${mariadb ? "slave" : "replica"}_updates = ON in its option file, and restart it.`);
+    remedies.push(
+      `Put log_${mariadb ? "slave" : "replica"}_updates = ON in its option file, and restart it.`,
+    );
   }
   const settingsAreWrong = causes.length > 0;
   const missing = await missingPrivileges(server, facts);
@@ -53,7 +55,11 @@ export async function checkServer(server: Server): Promise<void> {
     remedies.push(`Run GRANT ${missing.join(", ")} ON *.* TO ${user};`);
   }
   if (causes.length === 0) return;
-  throw refuse(settingsAreWrong ? "SOURCE_SETTINGS" : "SOURCE_PERMISSION_DENIED", causes.join(" "), remedies.join(" "));
+  throw refuse(
+    settingsAreWrong ? "SOURCE_SETTINGS" : "SOURCE_PERMISSION_DENIED",
+    causes.join(" "),
+    remedies.join(" "),
+  );
 }
 
 async function isDenied(attempt: Promise<unknown>): Promise<boolean> {
@@ -94,7 +100,9 @@ async function askForLog(server: Server): Promise<void> {
 
 async function dropsReplicatedChanges(server: Server, { mariadb, variables }: Facts): Promise<boolean> {
   if ((variables.log_replica_updates ?? variables.log_slave_updates) !== "OFF") return false;
-  const sql = mariadb ? "SHOW GLOBAL STATUS WHERE variable_name = 'Slaves_running' AND value <> '0'" : "SHOW REPLICA STATUS";
+  const sql = mariadb
+    ? "SHOW GLOBAL STATUS WHERE variable_name = 'Slaves_running' AND value <> '0'"
+    : "SHOW REPLICA STATUS";
   return (await server.rows(sql).catch(() => [])).length > 0;
 }
 

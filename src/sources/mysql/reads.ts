@@ -58,7 +58,8 @@ export class Reader {
 
       do {
         const began = performance.now();
-        const upTo: string[] | undefined = key.length > 0 ? await boundAfter(connection, table, key, cursor) : undefined;
+        const upTo: string[] | undefined =
+          key.length > 0 ? await boundAfter(connection, table, key, cursor) : undefined;
         const range = [compareKey(key, ">", cursor.after), compareKey(key, "<=", upTo)];
         let last = batchOf(table.columns.length, []);
         let rows = cursor.passed;
@@ -107,12 +108,17 @@ export class Reader {
 
   count({ table, filter }: Selection): Promise<number> {
     return this.reading(table, async (connection) => {
-      const [[count]] = await connection.rows(`SELECT COUNT(*) FROM ${quoteTable(table)}${where([filter?.sql])}`);
+      const [[count]] = await connection.rows(
+        `SELECT COUNT(*) FROM ${quoteTable(table)}${where([filter?.sql])}`,
+      );
       return Number(count);
     });
   }
 
-  private async reading<Result>(table: Table, work: (connection: Connection) => Promise<Result>): Promise<Result> {
+  private async reading<Result>(
+    table: Table,
+    work: (connection: Connection) => Promise<Result>,
+  ): Promise<Result> {
     const connection = await this.server.borrow();
     try {
       return await work(connection);
@@ -148,7 +154,8 @@ export class Reader {
 /** Touching a table keeps its definition as it is until the transaction ends. */
 async function holdDefinition(connection: Connection, table: Table): Promise<void> {
   await connection.rows(`SELECT 1 FROM ${quoteTable(table)} LIMIT 0`);
-  if (!sameColumns((await readColumns(connection, table)).columns, table.columns)) throw tableChanged(table.id);
+  if (!sameColumns((await readColumns(connection, table)).columns, table.columns))
+    throw tableChanged(table.id);
 }
 
 function where(conditions: (string | undefined)[]): string {
@@ -167,7 +174,9 @@ function select(
   conditions: (string | undefined)[],
   ranged: boolean,
 ): AsyncIterable<Batch> {
-  const outputs = table.columns.map((column, position) => (columns.includes(position) ? outputOf(column) : undefined));
+  const outputs = table.columns.map((column, position) =>
+    columns.includes(position) ? outputOf(column) : undefined,
+  );
   const list = outputs.flatMap((output) => output?.sql ?? []).join(", ");
   return connection.batches(
     `SELECT ${list} FROM ${ranged ? alongKey(table) : quoteTable(table)}${where([...conditions, filter?.sql])}`,

@@ -105,7 +105,8 @@ export class Router {
       const out = watchlist.builderFor(watched);
       const { size, rows } = out;
       if (!decoder.decode(body, format, out, transaction.time)) this.misfit(watched);
-      watchlist.pendingBytes += out.size - size + (out.rows - rows) * watched.table.columns.length * CELL_BYTES;
+      watchlist.pendingBytes +=
+        out.size - size + (out.rows - rows) * watched.table.columns.length * CELL_BYTES;
     }
     if (format.change !== "update" || !route.children) return;
     for (const { watched, reader, columns } of route.children) {
@@ -185,7 +186,8 @@ export class Router {
   }
 
   private same(a: TableName, b: TableName): boolean {
-    if (this.facts.variables.lower_case_table_names === "0") return a.name === b.name && a.schema === b.schema;
+    if (this.facts.variables.lower_case_table_names === "0")
+      return a.name === b.name && a.schema === b.schema;
     return a.name.toLowerCase() === b.name.toLowerCase() && a.schema.toLowerCase() === b.schema.toLowerCase();
   }
 }

@@ -75,7 +75,9 @@ export class Server {
       const settings = connection.mariadb
         ? "max_statement_time = 0"
         : "max_execution_time = 0 /*!80003 , information_schema_stats_expiry = 0 */";
-      await connection.run(`SET lock_wait_timeout = ${lockWaitSeconds}, sql_quote_show_create = 1, ${settings}`);
+      await connection.run(
+        `SET lock_wait_timeout = ${lockWaitSeconds}, sql_quote_show_create = 1, ${settings}`,
+      );
       await connection.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
       const facts = await readFacts(connection);
       this.known ??= facts;

@@ -19,7 +19,11 @@ export async function requireVisible(server: Server, table: Table): Promise<void
 }
 
 /** Opens a snapshot that sees exactly the changes to this table before the place that it returns. */
-export async function openExactSnapshot(server: Server, connection: Connection, table: Table): Promise<Coordinate> {
+export async function openExactSnapshot(
+  server: Server,
+  connection: Connection,
+  table: Table,
+): Promise<Coordinate> {
   if (connection.mariadb) {
     await requireVisible(server, table);
     await openSnapshot(connection);

@@ -2,7 +2,16 @@ import { quoteName, quoteText } from "../../drivers/mysql/quote.ts";
 import type { Batch } from "../../model/batch.ts";
 import type { ConnectorOptions } from "../../model/connector.ts";
 import type { RowsiftError } from "../../model/errors.ts";
-import type { Attachment, Catalogue, Chunk, Lookup, Position, Source, SqlSyntax, StreamEvent } from "../../model/source.ts";
+import type {
+  Attachment,
+  Catalogue,
+  Chunk,
+  Lookup,
+  Position,
+  Source,
+  SqlSyntax,
+  StreamEvent,
+} from "../../model/source.ts";
 import type { Selection, SqlFilter, Table, TableId, TableName } from "../../model/table.ts";
 import { readCatalogue } from "./catalogue.ts";
 import { checkFilter, evaluate } from "./filters.ts";

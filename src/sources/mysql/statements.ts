@@ -22,7 +22,11 @@ const OPTIONS =
 /** With any of these, a new column may hold something other than NULL in the old rows. */
 const FILLING_WORDS = "NOT AUTO_INCREMENT AS SERIAL PRIMARY KEY".split(" ");
 
-const unknown = (tables: TableName[], schemas: string[] = []): Effect => ({ kind: "unknown", tables, schemas });
+const unknown = (tables: TableName[], schemas: string[] = []): Effect => ({
+  kind: "unknown",
+  tables,
+  schemas,
+});
 
 /** `schema` is the session's default database. Undefined if the statement changes no table's rows. */
 export function effectOf(tokens: Token[], schema: string): Effect | undefined {
@@ -89,7 +93,8 @@ function alterEffect(sql: TokenReader, schema: string): Effect | undefined {
 function changesIn(clause: Token[]): ColumnChange[] | undefined {
   const sql = new TokenReader(clause);
   const words = clause.map(keyword);
-  if (OPTIONS.test(words.join(" ")) || sql.take("ALTER", "RENAME INDEX", "RENAME KEY", "ADD PARTITION")) return [];
+  if (OPTIONS.test(words.join(" ")) || sql.take("ALTER", "RENAME INDEX", "RENAME KEY", "ADD PARTITION"))
+    return [];
   const adds = sql.take("ADD");
   if (!adds && !sql.take("DROP")) return undefined;
   if (sql.take(...INDEX_WORDS)) return [];

@@ -4,8 +4,8 @@ import type { Log } from "../../model/connector.ts";
 import type { RowsiftError } from "../../model/errors.ts";
 import type { StreamEvent } from "../../model/source.ts";
 import type { Selection, Table, TableId } from "../../model/table.ts";
-import { traitsOf } from "./catalogue.ts";
 import type { Tripwire } from "./cascades.ts";
+import { traitsOf } from "./catalogue.ts";
 import type { Coordinate } from "./server.ts";
 
 /** A table in the stream, with the rows that are decoded but not yet handed over. */

@@ -75,12 +75,14 @@ export class Dump {
       last - start >= HEADER_BYTES &&
       bytes.readUInt32LE(start + EVENT_LENGTH) === end - start &&
       (!this.checksums ||
-        crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, last - start)) === bytes.readUInt32LE(last));
+        crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, last - start)) ===
+          bytes.readUInt32LE(last));
     if (intact) return last;
     throw new RowsiftError({
       code: "BINLOG_DAMAGED",
       cause: "An event in the binary log does not match its checksum.",
-      remedy: "Run rowsift again. If the log's file is damaged, run `rowsift resync` to load the tables again.",
+      remedy:
+        "Run rowsift again. If the log's file is damaged, run `rowsift resync` to load the tables again.",
     });
   }
 

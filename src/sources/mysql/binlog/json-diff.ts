@@ -25,7 +25,12 @@ function print(document: Document): string {
   return `{${members.map(({ name, value }) => `${JSON.stringify(name)}: ${print(value)}`).join(", ")}}`;
 }
 
-function apply(document: Document | undefined, path: RegExpMatchArray[], change: number, value: string): Document {
+function apply(
+  document: Document | undefined,
+  path: RegExpMatchArray[],
+  change: number,
+  value: string,
+): Document {
   if (path.length === 0) return value;
   const [[, quoted, bare, last, number], ...rest] = path;
   const parent = open(document);

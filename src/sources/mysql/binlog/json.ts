@@ -88,7 +88,10 @@ class JsonPrinter {
     out.reserve(NUMBER_BYTES);
     if (type === ColumnType.Decimal) {
       out.size = putDecimal(out.bytes, out.size, bytes, start + 2, bytes[start], bytes[start + 1]);
-    } else if (type === ColumnType.OldTimestamp || (type >= ColumnType.Date && type <= ColumnType.OldDateTime)) {
+    } else if (
+      type === ColumnType.OldTimestamp ||
+      (type >= ColumnType.Date && type <= ColumnType.OldDateTime)
+    ) {
       const packed = bytes.readBigInt64LE(start);
       const size = packed < 0n ? -packed : packed;
       this.ascii(packed < 0n ? '"-' : '"');

@@ -24,14 +24,40 @@ const Field = {
   LabelCharsets: 11,
 } as const;
 
-const ONE_META_BYTE: number[] = [T.Float, T.Double, T.Timestamp, T.DateTime, T.Time, T.Blob, T.CompressedBlob, T.Json, T.Geometry, T.Vector];
+const ONE_META_BYTE: number[] = [
+  T.Float,
+  T.Double,
+  T.Timestamp,
+  T.DateTime,
+  T.Time,
+  T.Blob,
+  T.CompressedBlob,
+  T.Json,
+  T.Geometry,
+  T.Vector,
+];
 const TWO_META_BYTES: number[] = [T.Varchar, T.CompressedVarchar, T.Bit, T.Decimal, T.Char];
-const NUMBERS: number[] = [T.Tiny, T.Short, T.Medium, T.Long, T.LongLong, T.Float, T.Double, T.Decimal, T.Year];
+const NUMBERS: number[] = [
+  T.Tiny,
+  T.Short,
+  T.Medium,
+  T.Long,
+  T.LongLong,
+  T.Float,
+  T.Double,
+  T.Decimal,
+  T.Year,
+];
 const STRINGS: number[] = [T.Char, T.Varchar, T.Blob, T.CompressedVarchar, T.CompressedBlob, T.Vector];
 
 /** Reads the start of a table map's body, after its table id and flags. */
 export function readTableName(body: ByteReader): TableName {
-  const [schema, name] = [0, 1].map(() => body.take(body.uint(1) + 1).subarray(0, -1).toString());
+  const [schema, name] = [0, 1].map(() =>
+    body
+      .take(body.uint(1) + 1)
+      .subarray(0, -1)
+      .toString(),
+  );
   return { schema, name };
 }
 
