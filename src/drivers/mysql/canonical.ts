@@ -1,4 +1,5 @@
 import type { BatchBuilder } from "../../model/batch-builder.ts";
+import { floatText } from "../../model/float-text.ts";
 import type { LogicalType } from "../../model/types.ts";
 
 /** Adds `bytes[start..end)` to `out` as one cell, in canonical form. */
@@ -51,20 +52,6 @@ const writeNumber: CellWriter = (out, bytes, start, end) => {
   while (first + 1 < end && bytes[first] === ZERO && bytes[first + 1] !== DOT) first++;
   out.addBytes(bytes, first, end);
 };
-
-/** The shortest text that reads back as the same float, spelled as PostgreSQL spells it. */
-export function floatText(value: number, bits: 32 | 64): string {
-  if (value === 0) return Object.is(value, -0) ? "-0" : "0";
-  let shortest = value;
-  // A shorter spelling of a normal float is its six-digit one without the trailing zeros.
-  for (let digits = Math.abs(value) < 1.2e-38 ? 1 : 6; bits === 32 && digits <= 9; digits++) {
-    shortest = Number(value.toPrecision(digits));
-    if (Math.fround(shortest) === value) break;
-  }
-  const size = Math.abs(shortest);
-  if (size >= 1e-4 && size < (bits === 32 ? 1e6 : 1e15)) return String(shortest);
-  return shortest.toExponential().replace(/e([+-])(\d)$/, (_, sign, digit) => `e${sign}0${digit}`);
-}
 
 /**
  * Turns the server's text for a value of this type into canonical form. The session must be in UTC,

@@ -98,7 +98,7 @@ export async function describe(
     oldRows: "whole",
     fingerprint: "",
   };
-  const fault = await fill(server, table, traits).catch((error) => {
+  const fault = await fill(server, table, traits).catch(async (error) => {
     if (hasErrno(error, ...GONE)) return "gone" as const;
     if (hasErrno(error, ...HIDDEN)) return unreadable(server, name);
     throw error;

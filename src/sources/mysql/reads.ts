@@ -6,7 +6,7 @@ import { quoteName, quoteTable, quoteText } from "../../drivers/mysql/quote.ts";
 import { type Batch, cellAt, pickRows, rowAt } from "../../model/batch.ts";
 import { batchOf } from "../../model/batch-builder.ts";
 import { RowsiftError, tableBusy, tableChanged } from "../../model/errors.ts";
-import type { Chunk } from "../../model/source.ts";
+import type { Chunk, Round } from "../../model/source.ts";
 import type { Column, Selection, Table } from "../../model/table.ts";
 import { writeBits } from "./binlog/numbers.ts";
 import { writeEpoch } from "./binlog/temporal.ts";
@@ -34,7 +34,7 @@ export class Reader {
   /** `onSnapshot` hears where the snapshot of a table without a key lies in the log. */
   async *read(
     selection: Selection,
-    round: { cursor?: string; milliseconds: number },
+    round: Round,
     onSnapshot: (place: Coordinate) => void,
   ): AsyncGenerator<Chunk> {
     const { table } = selection;

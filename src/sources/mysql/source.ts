@@ -8,6 +8,7 @@ import type {
   Chunk,
   Lookup,
   Position,
+  Round,
   Source,
   SqlSyntax,
   StreamEvent,
@@ -85,10 +86,10 @@ export class MysqlSource implements Source {
 
   acknowledge(): void {}
 
-  read(selection: Selection, round: { cursor?: string; milliseconds: number }): AsyncIterable<Chunk> {
+  read(selection: Selection, round: Round): AsyncIterable<Chunk> {
     return this.reader.read(selection, round, (place) => {
       const watched = this.watchlist.tables.get(selection.table.id);
-      if (watched) watched.loadedUpTo = place;
+      if (watched && !round.comparing) watched.loadedUpTo = place;
     });
   }
 

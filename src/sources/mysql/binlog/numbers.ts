@@ -1,4 +1,5 @@
-import { type CellWriter, floatText } from "../../../drivers/mysql/canonical.ts";
+import type { CellWriter } from "../../../drivers/mysql/canonical.ts";
+import { floatText } from "../../../model/float-text.ts";
 
 const [ZERO, MINUS, DOT] = Buffer.from("0-.");
 /** The bytes that a DECIMAL spends on a group of so many digits. */
