@@ -1,10 +1,12 @@
 import { readFileSync, statSync } from "node:fs";
+import { runInNewContext } from "node:vm";
 import { findNodeAtLocation, getNodeValue, type Node, parseTree } from "jsonc-parser";
 import { JSONRepairError, jsonrepair } from "jsonrepair";
 import { RowsiftError } from "../model/errors.ts";
 
 const MAX_BYTES = 1024 * 1024;
 const MAX_DEPTH = 200;
+const MAX_REPAIR_SECONDS = 5;
 
 export type JsonPath = (string | number)[];
 
@@ -130,10 +132,18 @@ function checkOutline(text: string, refuse: Refuse): { lines: number[]; containe
   return { lines, containers };
 }
 
+/** Each missing comma costs the repair a copy of the text so far, hence the time limit. */
 function repair(text: string, refuse: Refuse): string {
   try {
-    return jsonrepair(text);
+    return runInNewContext("jsonrepair(text)", { jsonrepair, text }, { timeout: MAX_REPAIR_SECONDS * 1000 });
   } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT") {
+      refuse(
+        1,
+        `The file has more faults than ${MAX_REPAIR_SECONDS} seconds can repair.`,
+        "Save it as strict JSON.",
+      );
+    }
     const line = error instanceof JSONRepairError ? lineFinder(text)(error.position) : 1;
     return refuse(line, "This is not JSON.", "Correct it. Remarks go in a /* comment */.");
   }

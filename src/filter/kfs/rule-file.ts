@@ -115,9 +115,7 @@ class RuleReader {
     }
     const unknown = keys && Object.keys(value).find((key) => !keys.includes(key));
     if (keys && unknown !== undefined) {
-      const remedy = /^\w+$/.test(unknown)
-        ? `Did you mean "${nearest(unknown, keys)}"?`
-        : "Check the brackets around it. Remarks go in a /* comment */.";
+      const remedy = `Did you mean "${nearest(unknown, keys)}"? Remarks go in a /* comment */.`;
       throw this.fault([...path, unknown], `The key "${unknown}" is unknown here.`, remedy);
     }
     return value as Record<string, unknown>;

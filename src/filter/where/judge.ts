@@ -48,7 +48,9 @@ export class Judge {
       program: new Program(term),
       columns: columnsOf(term.expr),
       needsSource: needsSource(term),
-      fallible: nodesOf(term.expr).some(({ kind }) => ["cast", "call", "operator", "other"].includes(kind)),
+      fallible: nodesOf(term.expr).some(({ kind }) =>
+        ["cast", "call", "field", "operator", "other"].includes(kind),
+      ),
     }));
     this.sourceTerms = this.terms.filter((term) => term.needsSource);
     this.columns = columnsOf(predicate.expr);

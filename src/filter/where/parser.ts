@@ -147,7 +147,11 @@ export class Parser extends Cursor {
   private suffix(left: Expr): Expr | undefined {
     const parts: Part[] = [left];
     if (this.take(parts, "::")) return node("cast", readType(this, parts), left.at, parts);
-    if (this.take(parts, "COLLATE") || this.take(parts, ".")) {
+    if (this.take(parts, ".")) {
+      const field = this.name();
+      return node("field", field.text, left.at, [...parts, field]);
+    }
+    if (this.take(parts, "COLLATE")) {
       this.path(parts);
     } else if (this.take(parts, "[")) {
       while (!this.take(parts, "]")) if (!this.take(parts, ":")) parts.push(this.expression());

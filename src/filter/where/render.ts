@@ -15,7 +15,7 @@ export function toSqlFilter(expr: Expr, syntax: SqlSyntax): SqlFilter {
   for (const { kind, text, schema } of nodesOf(expr)) {
     if (kind === "call" && schema !== undefined) {
       functions.set(`${schema}.${text}`, { schema, name: text });
-    } else if (kind === "call" && !NOT_FUNCTIONS.has(text)) {
+    } else if ((kind === "call" || kind === "field") && !NOT_FUNCTIONS.has(text)) {
       functions.set(text, { name: text === "trim" && syntax.family === "postgres" ? "btrim" : text });
     } else if (["compare", "distinct", "in", "between", "like", "operator"].includes(kind)) {
       operators.add(text);

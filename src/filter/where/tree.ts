@@ -27,6 +27,8 @@ export type Kind =
   /** `text` is the type, in lower case and without its size. Also a literal such as DATE '…'. */
   | "cast"
   | "call"
+  /** `(value).name`, which PostgreSQL takes for a call if the value has no such field. */
+  | "field"
   | "operator"
   /** AT TIME ZONE. */
   | "zone"
