@@ -26,7 +26,7 @@ export function endpointOf(
     sslkey,
     ...rest
   } = options;
-  if (!SCHEMES[role].some((scheme) => url.replace(/^postgresql:/, "postgres:").startsWith(scheme))) {
+  if (!SCHEMES[role].some((scheme) => usualSpelling(url).startsWith(scheme))) {
     throw configError(
       origin,
       `the ${role} is not a URL that rowsift knows.`,
@@ -58,5 +58,12 @@ export function endpointOf(
 
 /** Kafka has no SQL of its own, and takes PostgreSQL's. */
 export function sqlFamily({ url }: Endpoint): SqlSyntax["family"] {
-  return (["mysql", "sqlserver"] as const).find((family) => url.startsWith(`${family}:`)) ?? "postgres";
+  return (
+    (["mysql", "sqlserver"] as const).find((family) => usualSpelling(url).startsWith(`${family}:`)) ??
+    "postgres"
+  );
+}
+
+function usualSpelling(url: string): string {
+  return url.replace(/^postgresql:/, "postgres:").replace(/^mariadb:/, "mysql:");
 }

@@ -5,6 +5,8 @@ import { continuously, type MergeSchedule } from "../model/schedule.ts";
 import type { Settings } from "./schema.ts";
 
 const UNITS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
+/** How late a merge that is due at an instant may start. Later changes wait for the next instant. */
+const LATE_MILLISECONDS = 5 * 60_000;
 const AMOUNT = /(\d{1,12}(?:\.\d{1,6})?) ?(ms|[smhdw]) ?/g;
 
 /** Reads `15m` or `1h30m` as milliseconds. */
@@ -81,7 +83,7 @@ function cronSchedule(schedule: string, timezone: string, origin: string): Merge
     }
     return known.next;
   };
-  // A window that was missed stays shut. An instant that was missed is made up for.
   const isWindow = quartz && /^\*$|^\d+-\d+$/.test(fields[0]);
-  return { next: isWindow ? (last, now) => Math.max(last, after(now - 1000)) : after };
+  if (isWindow) return { next: (last, now) => Math.max(last, after(now - 1000)) };
+  return { next: (last, now) => after(Math.max(last, now - LATE_MILLISECONDS)) };
 }

@@ -7,6 +7,7 @@ import {
   isScalar,
   isSeq,
   LineCounter,
+  type Pair,
   parseDocument,
   visit,
 } from "yaml";
@@ -18,44 +19,38 @@ const QUOTE_IT =
 
 // The parser's own messages can quote the line, and so a password.
 const REMEDIES: Partial<Record<ErrorCode, string>> = {
-  DUPLICATE_KEY: "This key appears twice: keep one.",
   TAB_AS_INDENT: "Indent with spaces, not tabs.",
   MULTIPLE_DOCS: "Keep one document in the file.",
   BAD_DQ_ESCAPE: "Between double quotes a backslash starts an escape: use single quotes.",
 };
 
+/** Each mapping's pairs, by key. */
+type Index = Map<unknown, Map<unknown, Pair>>;
+
+/** Every scalar but null is read as text. */
 export function parseYaml(text: string, file: string): { value: unknown; locate: Locate } {
   const lineCounter = new LineCounter();
-  const options = { schema: "failsafe", customTags: ["null" as const], merge: true, prettyErrors: false };
-  const document = parseDocument(text, { ...options, lineCounter, logLevel: "error" });
+  const document = parseDocument(text.replace(/\r\n?/g, "\n"), {
+    schema: "failsafe",
+    customTags: ["null"],
+    merge: true,
+    // The parser's own check takes quadratic time.
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: "error",
+    lineCounter,
+  });
   const at = (offset: number) => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}`;
 
   const [fault] = [...document.errors, ...document.warnings];
-  if (fault) throw configError(at(fault.pos[0]), "this is not valid YAML.", REMEDIES[fault.code] ?? QUOTE_IT);
-  visit(document, {
-    Alias(_, alias) {
-      if (alias.resolve(document)) return;
-      throw configError(
-        at(alias.range?.[0] ?? 0),
-        "YAML reads a leading * as an alias.",
-        "Put the text in quotes.",
-      );
-    },
-    Pair(_, { key }) {
-      // JavaScript objects would lose these names, and with them a rule.
-      if (!isScalar(key) || (key.value !== null && key.value !== "__proto__")) return;
-      throw configError(
-        at(key.range?.[0] ?? 0),
-        "this cannot be a key.",
-        "Quote the name, or match it by a pattern.",
-      );
-    },
-  });
+  if (fault) {
+    const remedy = text.includes("\u00a0") ? `Replace its no-break spaces. ${QUOTE_IT}` : QUOTE_IT;
+    throw configError(at(fault.pos[0]), "this is not valid YAML.", REMEDIES[fault.code] ?? remedy);
+  }
+  const index = indexOf(document, at);
   try {
-    return {
-      value: document.toJS({ maxAliasCount: 10_000 }),
-      locate: (path) => at(offsetOf(document, path)),
-    };
+    const value: unknown = document.toJS({ maxAliasCount: 10_000 });
+    return { value, locate: (path) => at(offsetOf(document, index, path)) };
   } catch {
     throw configError(
       file,
@@ -65,21 +60,45 @@ export function parseYaml(text: string, file: string): { value: unknown; locate:
   }
 }
 
+/** Also refuses keys that would lose a rule, and aliases that lead nowhere. */
+function indexOf(document: Document, at: (offset: number) => string): Index {
+  const index: Index = new Map();
+  const anchors = new Set<string | undefined>();
+  const place = (node: unknown) => at((isNode(node) && node.range?.[0]) || 0);
+  visit(document, {
+    Node(_, node) {
+      if (!isAlias(node)) anchors.add(node.anchor);
+      else if (!anchors.has(node.source)) {
+        throw configError(place(node), "YAML reads a leading * as an alias.", "Put the text in quotes.");
+      }
+      if (!isMap(node)) return;
+      const pairs = new Map<unknown, Pair>();
+      index.set(node, pairs);
+      for (const pair of node.items) {
+        const { key } = pair;
+        if (isAlias(key) && !anchors.has(key.source)) continue;
+        if (!isScalar(key) || key.value === null || key.value === "__proto__") {
+          throw configError(place(key), "this cannot be a key.", "Quote the name, or match it by a pattern.");
+        }
+        if (pairs.has(key.value)) throw configError(place(key), "this key appears twice.", "Keep one.");
+        pairs.set(key.value, pair);
+      }
+    },
+  });
+  return index;
+}
+
 /** Where the path leads, or the last place on the way that exists. */
-function offsetOf(document: Document, path: Path): number {
+function offsetOf(document: Document, index: Index, path: Path): number {
   let node: unknown = document.contents;
   let offset = 0;
   for (const step of path) {
-    if (isAlias(node)) node = node.resolve(document);
-    let marker: unknown;
-    if (isMap(node)) {
-      const pair = node.items.find(({ key }) => isScalar(key) && key.value === step);
-      [marker, node] = [pair?.key, pair?.value];
-    } else if (isSeq(node) && typeof step === "number") {
-      node = marker = node.items[step];
-    }
+    const pair = index.get(node)?.get(step);
+    const item = isSeq(node) && typeof step === "number" ? node.items[step] : undefined;
+    const marker = pair?.key ?? item;
     if (!isNode(marker)) break;
     offset = marker.range?.[0] ?? offset;
+    node = pair?.value ?? item;
   }
   return offset;
 }

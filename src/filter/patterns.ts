@@ -21,9 +21,10 @@ export function regexPattern(text: string, origin: string): Pattern {
   const tooLarge = () => configError(origin, "the pattern is too large.", "Split it into several.");
   if (text.length > MAX_PATTERN_LENGTH) throw tooLarge();
   try {
-    const regex = RE2JS.compile(text, RE2JS.DOTALL);
+    // Editors spell an accent in two ways, and an exclusion must not depend on which.
+    const regex = RE2JS.compile(text.normalize(), RE2JS.DOTALL);
     if (regex.programSize() > MAX_PROGRAM_SIZE) throw tooLarge();
-    return { text, matches: (name) => regex.testExact(name) };
+    return { text, matches: (name) => regex.testExact(name.normalize()) };
   } catch (error) {
     if (!(error instanceof RE2JSException)) throw error;
     throw configError(
@@ -92,4 +93,33 @@ export function tablePattern(text: string, origin: string): TablePattern {
     matches: (table, defaultSchema) =>
       name.matches(table.name) && (schema ? schema.matches(table.schema) : table.schema === defaultSchema),
   };
+}
+
+/** Finds the rules for a table without trying each of thousands of exact names. */
+export class PatternIndex<Rule extends { pattern: TablePattern }> {
+  private readonly patterns: Rule[];
+  private readonly byName: Map<string, Rule[]>;
+
+  constructor(rules: Rule[]) {
+    this.patterns = rules.filter(({ pattern }) => !pattern.exact);
+    this.byName = grouped(rules, ({ pattern }) => (pattern.exact ? [pattern.exact.name] : []));
+  }
+
+  /** Least specific first: patterns, then exact names, each as they were written. */
+  matching(table: TableName, defaultSchema: string): Rule[] {
+    const candidates = [...this.patterns, ...(this.byName.get(table.name) ?? [])];
+    return candidates.filter(({ pattern }) => pattern.matches(table, defaultSchema));
+  }
+}
+
+export function grouped<Item>(items: Item[], keysOf: (item: Item) => string[]): Map<string, Item[]> {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) {
+    for (const key of keysOf(item)) {
+      const group = groups.get(key) ?? [];
+      groups.set(key, group);
+      group.push(item);
+    }
+  }
+  return groups;
 }

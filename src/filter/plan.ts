@@ -18,7 +18,8 @@ export type Mask = "hash" | "redact" | "nullify";
 export interface PlanContext {
   source: Pick<Source, "syntax" | "evaluate">;
   destination: Pick<Destination, "identifiers" | "store">;
-  catalogue: Pick<Catalogue, "defaultSchema" | "timeZone">;
+  /** Without `names`, a skip rule reaches every table that it names in any case. */
+  catalogue: Pick<Catalogue, "defaultSchema" | "timeZone"> & Partial<Pick<Catalogue, "names">>;
 }
 
 export interface PlannedColumn {

@@ -80,6 +80,8 @@ export function ruleError(table: TableId, code: string, cause: string, remedy: s
 }
 
 export function suggestion(name: string, known: string[], otherwise: string): string {
+  const twin = known.find((other) => other.normalize() === name.normalize());
+  if (twin) return `Copy "${twin}" from here: it looks the same, but its accents are encoded in another way.`;
   const near = nearest(name, known);
   return near === undefined ? otherwise : `Did you mean "${near}"?`;
 }

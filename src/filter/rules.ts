@@ -4,28 +4,37 @@ import type { AppliedRules } from "../model/state.ts";
 import { type Table, type TableName, tableId } from "../model/table.ts";
 import { type Layer, namedColumns } from "./columns/choose.ts";
 import { probeSkipRule, type SkipRule } from "./kfs/index.ts";
+import { grouped, PatternIndex } from "./patterns.ts";
 import type { PlanContext, Rules, TablePlan } from "./plan.ts";
-import { type Entry, type RuleSet, ruleError, suggestion } from "./rule-set.ts";
+import { type ColumnFilterEntry, type Entry, type RuleSet, ruleError, suggestion } from "./rule-set.ts";
 import { planTable } from "./table-plan.ts";
 import { Masks } from "./values/masks.ts";
 
 export class ConfiguredRules implements Rules {
   private readonly masks: Masks;
-  /** Skip rules that spell some table's name exactly, and so reach none that differs only in case. */
-  private readonly exactSkipRules = new Set<SkipRule>();
+  private readonly tables: PatternIndex<RuleSet["tables"][number]>;
+  private readonly excluded: PatternIndex<RuleSet["excluded"][number]>;
+  private readonly columnFilter: PatternIndex<ColumnFilterEntry>;
+  private readonly skipRulesByName: Map<string, SkipRule[]>;
 
   constructor(private readonly set: RuleSet) {
     this.masks = new Masks(set.maskKey);
+    this.tables = new PatternIndex(set.tables);
+    this.excluded = new PatternIndex(set.excluded);
+    this.columnFilter = new PatternIndex(set.columnFilter);
+    this.skipRulesByName = grouped(set.skipRules, ({ table }) => [table.toLowerCase()]);
   }
 
   selects(name: TableName, defaultSchema: string): boolean {
-    const matches = ({ pattern }: RuleSet["excluded"][number]) => pattern.matches(name, defaultSchema);
-    return this.set.tables.some(matches) && !this.set.excluded.some(matches);
+    return (
+      this.tables.matching(name, defaultSchema).length > 0 &&
+      this.excluded.matching(name, defaultSchema).length === 0
+    );
   }
 
   names(name: TableName, defaultSchema: string): boolean {
     return (
-      this.set.tables.some(({ pattern }) => pattern.exact && pattern.matches(name, defaultSchema)) &&
+      this.tables.matching(name, defaultSchema).some(({ pattern }) => pattern.exact) &&
       this.selects(name, defaultSchema)
     );
   }
@@ -41,18 +50,14 @@ export class ConfiguredRules implements Rules {
         usage: true,
       });
     const { tables, excluded, columnFilter, skipRules } = this.set;
-    // First, so that it is known also when another name turns out to be wrong.
-    this.exactSkipRules.clear();
-    const spelt = new Set(known.flatMap((name) => spellings(name, defaultSchema)));
-    for (const rule of skipRules) if (spelt.has(rule.table)) this.exactSkipRules.add(rule);
-
     for (const { pattern, origin } of [...tables, ...excluded, ...columnFilter]) {
       const id =
         pattern.exact && tableId({ ...pattern.exact, schema: pattern.exact.schema ?? defaultSchema });
       if (id && !present.has(id)) throw unknown(origin, id);
     }
-    for (const rule of skipRules.filter((each) => !this.exactSkipRules.has(each))) {
-      const reached = known.filter((name) => this.reaches(rule, name, defaultSchema));
+    const alike = grouped(known, (name) => foldedSpellings(name, defaultSchema));
+    for (const rule of skipRules) {
+      const reached = reachedBy(rule, alike.get(rule.table.toLowerCase()) ?? [], defaultSchema);
       if (reached.length === 0) throw unknown(rule.origin, rule.table);
       if (reached.length > 1) {
         throw new RowsiftError({
@@ -86,11 +91,11 @@ export class ConfiguredRules implements Rules {
 
   plan(table: Table, context: PlanContext, earlier?: AppliedRules): TablePlan {
     const { defaultSchema } = context.catalogue;
-    const { defaults, tables, columnFilter, requireFilter, identifiers, metadata } = this.set;
-    const entries: Entry[] = [defaults, ...bySpecificity(tables, table, defaultSchema)];
+    const { defaults, requireFilter, identifiers, metadata } = this.set;
+    const entries: Entry[] = [defaults, ...this.tables.matching(table, defaultSchema)];
     const filters = [
       ...entries.flatMap(({ where }) => where ?? []),
-      ...this.skipRules(table, defaultSchema).map(({ condition }) => condition),
+      ...this.skipRules(table, context).map(({ condition }) => condition),
     ];
     if (requireFilter && filters.length === 0) {
       throw ruleError(
@@ -105,7 +110,7 @@ export class ConfiguredRules implements Rules {
       shared: !pattern?.exact,
     });
     // Openflow does not combine the entries that match a table.
-    const openflow = bySpecificity(columnFilter, table, defaultSchema).slice(-1);
+    const openflow = this.columnFilter.matching(table, defaultSchema).slice(-1);
     const rules = {
       conditions: filters.filter((filter) => filter !== "all"),
       layers: [...openflow.map((entry) => ({ ...layer(entry), keepsKeys: true })), ...entries.map(layer)],
@@ -122,18 +127,18 @@ export class ConfiguredRules implements Rules {
   }
 
   async probe(table: Table, context: PlanContext, source: Pick<Source, "count">): Promise<void> {
-    for (const rule of this.skipRules(table, context.catalogue.defaultSchema)) {
+    for (const rule of this.skipRules(table, context)) {
       await probeSkipRule(rule, table, context, source);
     }
   }
 
-  private skipRules(name: TableName, defaultSchema: string): SkipRule[] {
-    return this.set.skipRules.filter((rule) => this.reaches(rule, name, defaultSchema));
-  }
-
-  private reaches(rule: SkipRule, name: TableName, defaultSchema: string): boolean {
-    const fold = (text: string) => (this.exactSkipRules.has(rule) ? text : text.toLowerCase());
-    return spellings(name, defaultSchema).some((spelling) => fold(spelling) === fold(rule.table));
+  private skipRules(table: Table, { catalogue: { names = [], defaultSchema } }: PlanContext): SkipRule[] {
+    const folded = foldedSpellings(table, defaultSchema);
+    const rules = folded.flatMap((spelling) => this.skipRulesByName.get(spelling) ?? []);
+    if (rules.length === 0) return [];
+    const lowerName = table.name.toLowerCase();
+    const rivals = names.filter(({ name }) => name.toLowerCase() === lowerName);
+    return rules.filter((rule) => reachedBy(rule, [table, ...rivals], defaultSchema).includes(table));
   }
 }
 
@@ -141,15 +146,13 @@ function spellings({ schema, name }: TableName, defaultSchema: string): string[]
   return schema === defaultSchema ? [`${schema}.${name}`, name] : [`${schema}.${name}`];
 }
 
-/** The entries that match, patterns before exact names, and otherwise as they were written. */
-function bySpecificity<Rule extends RuleSet["excluded"][number]>(
-  rules: Rule[],
-  name: TableName,
-  defaultSchema: string,
-): Rule[] {
-  const matching = rules.filter(({ pattern }) => pattern.matches(name, defaultSchema));
-  return [
-    ...matching.filter(({ pattern }) => !pattern.exact),
-    ...matching.filter(({ pattern }) => pattern.exact),
-  ];
+function foldedSpellings(name: TableName, defaultSchema: string): string[] {
+  return spellings(name, defaultSchema).map((spelling) => spelling.toLowerCase());
+}
+
+/** The table that a skip rule spells exactly, or else those that it names in any case. */
+function reachedBy({ table }: SkipRule, known: TableName[], defaultSchema: string): TableName[] {
+  const exact = known.filter((name) => spellings(name, defaultSchema).includes(table));
+  if (exact.length > 0) return exact;
+  return known.filter((name) => foldedSpellings(name, defaultSchema).includes(table.toLowerCase()));
 }

@@ -1,15 +1,15 @@
-import { RowsiftError } from "../model/errors.ts";
 import type { AppliedRules } from "../model/state.ts";
 import type { Table, TableName, Target } from "../model/table.ts";
 import { ColumnChoice, isDelivered, type Layer } from "./columns/choose.ts";
-import { ColumnHistory, drift, idsCarryOver, type Memory } from "./columns/history.ts";
+import { ColumnHistory, type Memory } from "./columns/history.ts";
 import { chooseKey, refuseUnlogged } from "./columns/key.ts";
 import { routeColumn } from "./columns/route.ts";
 import type { Operation, PlanContext, TablePlan } from "./plan.ts";
 import { type RuleSet, ruleError, type TableSettings } from "./rule-set.ts";
+import { bindFilter } from "./table-filter.ts";
 import { deliverer } from "./values/deliver.ts";
 import type { Masks } from "./values/masks.ts";
-import { bindConditions, type Condition } from "./where/index.ts";
+import type { Condition } from "./where/index.ts";
 
 const ALL_OPERATIONS: Operation[] = ["insert", "update", "delete"];
 
@@ -35,7 +35,7 @@ export function planTable(
   const keyNames = chooseKey(table, settings);
   choice.check(table, keyNames);
   const treatments = history.treatments(keyNames);
-  const bound = bindFilter(table, rules.conditions, context, memory, earlier?.filter);
+  const bound = bindFilter(table, rules.conditions, context, memory);
 
   const cased = casing(rules, context);
   const delivered = table.columns.flatMap(({ id, name }, source) => {
@@ -83,7 +83,7 @@ export function planTable(
     rules: history.digest,
     origin: table.origin,
     columns: table.columns.map(({ id, name }, place) => ({ id, name, treatment: treatments[place] })),
-    filtered: bound?.filter.columns.map((place) => table.columns[place]) ?? [],
+    filter: bound?.remembered,
   };
   const deliverKeys = deliverer(
     key.map((place) => ({ ...delivered[place].route, refuse: undefined })),
@@ -94,7 +94,7 @@ export function planTable(
     target,
     columns: delivered.map(({ source, storage, mask }) => ({ source, storedAs: storage.name, mask })),
     applied: {
-      ...(bound && { filter: bound.filter.sql }),
+      ...(bound && { filter: bound.applied }),
       masks: Object.fromEntries(delivered.map(({ id, mask }) => [id, masks.digest(mask)])),
       memory: JSON.stringify(remembered),
     },
@@ -147,43 +147,4 @@ function checkColumnNames({ id, columns, metadata }: Target): void {
     }
     taken.add(name);
   }
-}
-
-/** Binds the filter, and tells a column that has gone from one that was misspelt. */
-function bindFilter(
-  table: Table,
-  conditions: Condition[],
-  context: PlanContext,
-  memory?: Memory,
-  earlierSql?: string,
-) {
-  const dropped = (name: string) =>
-    drift(
-      table,
-      "FILTER_COLUMN_DROPPED",
-      `The filter on ${table.id} reads column "${name}", which was dropped or renamed.`,
-      "Edit the filter, then send SIGHUP to rowsift or start it again.",
-    );
-  const attempt = (columns: Table["columns"]) => {
-    try {
-      return bindConditions(conditions, { ...table, columns }, context);
-    } catch (error) {
-      if (error instanceof RowsiftError) return error;
-      throw error;
-    }
-  };
-  const filtered = memory?.filtered ?? [];
-  const named = (name: string) => table.columns.find((column) => column.name === name);
-  const bound = attempt(table.columns);
-  if (bound instanceof RowsiftError) {
-    const gone = filtered.filter(({ name }) => !named(name));
-    if (gone.length === 0 || attempt([...table.columns, ...gone]) instanceof RowsiftError) throw bound;
-    throw dropped(gone[0].name);
-  }
-  // The same text now reads another column, by which the stored rows were never judged.
-  if (memory && idsCarryOver(table, memory) && bound?.filter.sql === earlierSql) {
-    const replaced = filtered.find(({ id, name }) => named(name)?.id !== id);
-    if (replaced) throw dropped(replaced.name);
-  }
-  return bound;
 }

@@ -54,6 +54,21 @@ monitor: { port: "\${PORT}", token: 1e3 }`);
   expect(configWith("tables: [t]\njournal: { retain: forever }").retainMilliseconds).toBe(Infinity);
 });
 
+test.each(["\r\n", "\r"])("a byte-order mark and line ends of %j change nothing", (end) => {
+  const lines = ["\uFEFFsource: postgres://db", "destination: duckdb:x", "tables: [t]", "name: zoë"];
+  expect(load(lines.join(end)).name).toBe("zoë");
+});
+
+test("an accent that is saved in two code points lets no column out", () => {
+  const name = "région".normalize("NFD");
+  const source = table("public.t", "id région");
+  expect(columnNames(planOf(`tables: { t: { columns: { exclude_pattern: ${name}.* } } }`, source))).toBe(
+    "id",
+  );
+  const shared = `tables: [t]\ndefaults: { columns: { exclude: [${name}] } }`;
+  expect(failure(() => planOf(shared, source)).message).toMatch(/accents are encoded/);
+});
+
 test("anchors share options between many tables", () => {
   const others = Array.from({ length: 300 }, (_, n) => `  t${n}: { <<: *private, load: no }`).join("\n");
   const plan = planOf(
@@ -203,6 +218,13 @@ describe("merge", () => {
       "01-05T10:00:00",
       "01-05T10:00:00",
       "01-10T00:00:00",
+    ],
+    [
+      "a tick with nothing to merge is not saved up",
+      '{ schedule: "0 3 * * *" }',
+      "01-01T03:00:00",
+      "01-04T10:00:00",
+      "01-05T03:00:00",
     ],
     [
       "day 1 is Monday in cron",

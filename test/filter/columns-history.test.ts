@@ -108,6 +108,14 @@ test("a table that is made anew is not judged by the old one's column numbers", 
   expect(columnNames(planOf(yaml, table("public.t", "id ssn#7 a#2", { origin: "2" }), before))).toBe("id a");
 });
 
+test("a filter's column that is dropped and added again counts as a new filter, once", () => {
+  const yaml = "tables: { t: { where: a = 'x' } }";
+  const first = planOf(yaml, table("public.t", "id a"));
+  const second = planOf(yaml, table("public.t", "id a#3"), first);
+  expect(second.applied.filter).not.toBe(first.applied.filter);
+  expect(planOf(yaml, table("public.t", "id a#3"), second).applied).toEqual(second.applied);
+});
+
 test("a column that a pattern excluded does not get out by joining the key", () => {
   const yaml = `tables: { t: { ${excludePattern} } }`;
   const before = planOf(yaml, table("public.t", "id ssn"));

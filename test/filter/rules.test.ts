@@ -171,7 +171,9 @@ describe("rule files", () => {
     const filtered = (name: string, ids: string[]) => {
       const rules = skipping(name);
       rules.checkNames(ids.map(named), "public");
-      return ids.filter((id) => rules.plan(table(id, "id a"), context()).selection.filter);
+      const planning = context();
+      planning.catalogue.names = ids.map(named);
+      return ids.filter((id) => rules.plan(table(id, "id a"), planning).selection.filter);
     };
     expect(filtered("PUBLIC.ORDERS", ["public.orders", "public.b"])).toEqual(["public.orders"]);
     expect(filtered("public.Orders", ["public.orders", "public.Orders"])).toEqual(["public.Orders"]);

@@ -1,11 +1,14 @@
+import { randomUUID } from "node:crypto";
 import { RowsiftError } from "../../model/errors.ts";
 import type { ConfigFile, TableOptions } from "../schema.ts";
 
-const VARIABLE = /\0(\w+)\0/g;
+// No imported text can hold this mark, so none can make the config read the environment.
+const MARK = randomUUID();
+const VARIABLE = new RegExp(`${MARK}<(\\w+)>`, "g");
 
 /** Stands for `${name}` until the config is written, when other tools' own `${` is escaped. */
 export function variable(name: string): string {
-  return `\0${name}\0`;
+  return `${MARK}<${name}>`;
 }
 
 /** One part of a table's name, safe from being read as a glob or as two parts. */

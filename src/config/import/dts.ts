@@ -11,7 +11,11 @@ const OPERATIONS = new Map<string, Operation>([
 ]);
 const DDL = ["ct", "at", "dt", "rt", "tt"];
 
-const text = z.string().optional();
+const text = z
+  .string()
+  .trim()
+  .nullish()
+  .transform((value) => value ?? undefined);
 const common = {
   name: text,
   all: z.union([z.boolean(), z.stringbool()]).optional(),
@@ -51,7 +55,7 @@ export function importDts(value: unknown, locate: Locate): Draft {
       const inTable = (...path: Path) => at("Table", name, ...path);
       const newName = table.name || name;
       draft.add(qualified(schema, name), {
-        where: table.filter?.trim() || undefined,
+        where: table.filter || undefined,
         as: newSchema === schema && newName === name ? undefined : qualified(newSchema, newName),
         ...columnOptions(draft, table, inTable),
         ...inherited,
@@ -79,7 +83,7 @@ function columnOptions(
 
 function statementOptions(
   draft: Draft,
-  { dml_op, ddl_op }: Listed,
+  { dml_op, ddl_op }: Pick<Listed, "dml_op" | "ddl_op">,
   at: (key: string) => string,
 ): TableOptions {
   const options: TableOptions = {};

@@ -118,6 +118,7 @@ export function importRename(definitions: Definitions): void {
   // Weakest first: *.*, *.table, schema.*, schema.table.
   const rank = ({ reach }: Renaming) => (reach[0] === "*" ? 0 : 2) + (reach[1] === "*" ? 0 : 1);
   const renamings = readRenamings(definitions).sort((a, b) => rank(a) - rank(b));
+  if (renamings.length === 0) draft.notes.push(`${definitions.file} renames nothing.`);
   const as = (schema?: string, table?: string) => ({
     as: `${schema ? namePart(schema) : "{schema}"}.${table ? namePart(table) : "{table}"}`,
   });

@@ -66,6 +66,8 @@ export function importFlysync(file: string, text: string, { encoding, home }: Im
     );
   });
   if (ignored.length > 0) draft.top.exclude_tables = ignored.map(keyOf);
+  if (wanted.length === 0)
+    draft.notes.push("No replicate.do list names a table, so every table is selected.");
   const scope = new Scope(draft, wanted.length > 0 ? wanted : [["*", "*"]], file);
 
   const importers: Record<string, (definitions: Definitions) => void> = {

@@ -67,11 +67,12 @@ export class ColumnChoice {
   check(table: Table, key: string[]): void {
     const names = table.columns.map(({ name }) => name);
     const present = new Set(names);
-    const folded = new Set(names.map((name) => name.toLowerCase()));
+    const fold = (name: string) => name.normalize().trim().toLowerCase();
+    const folded = new Set(names.map(fold));
     for (const { rules, shared, keepsKeys } of this.layers) {
       for (const named of namedColumns(rules)) {
         // `ssn` beside a column `SSN` is a slip, not a rule for some other table.
-        const forOtherTables = shared && !folded.has(named.name.toLowerCase());
+        const forOtherTables = shared && !folded.has(fold(named.name));
         if (!present.has(named.name) && !forOtherTables) throw unknownColumn(table, named);
       }
       const excluded = keepsKeys ? undefined : rules.exclude?.find(({ name }) => key.includes(name));

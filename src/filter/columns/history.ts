@@ -16,8 +16,8 @@ export interface Memory {
   rules: string;
   origin?: string;
   columns: Remembered[];
-  /** The columns that the filter read. */
-  filtered: Column[];
+  /** `replaced` counts the times that a column which it reads was dropped and added again. */
+  filter?: { sql: string; columns: Column[]; replaced: number };
 }
 
 /** The table has changed under rules that were right. That is no fault of the config's. */
