@@ -85,6 +85,8 @@ function nullTest({ type, comparison }: Column, family: Family): Reading {
 
 function valueTest(expr: Expr, literals: Expr[], column: Column, family: Family): Reading | undefined {
   const { type, comparison } = column;
+  // SQL Server converts a literal to the column's type by rules of its own, and pads all text.
+  if (family === "sqlserver") return undefined;
   const needsOrder = expr.kind === "between" || (expr.kind === "compare" && !["=", "<>"].includes(expr.text));
   if (comparison === "source" || (needsOrder && comparison !== "ordered")) return undefined;
   const comparerOf = (literal: Expr) => constantFor(type, literal, family)?.compare;
@@ -132,11 +134,11 @@ function ascending(constants: Constant[]): Comparer[] {
     .map(({ compare }) => compare);
 }
 
-/** SQL Server's patterns have character classes and their own rules for trailing spaces. */
 function patternComparer(literals: Expr[], { type }: Column, family: Family): Comparer | undefined {
-  if (type.kind !== "text" || literals.some(({ kind }) => kind !== "text")) return undefined;
+  if (type.kind !== "text" || literals.some(({ kind, national }) => kind !== "text" || national))
+    return undefined;
   const [pattern, escapeCharacter = "\\"] = literals.map(({ text }) => text);
   const plainEscape = /^[^%_]$/u.test(escapeCharacter);
-  const sameAsSource = family === "postgres" || (family === "mysql" && !type.padded);
+  const sameAsSource = family === "postgres" || !type.padded;
   return plainEscape && sameAsSource ? likeComparer(pattern, escapeCharacter) : undefined;
 }

@@ -22,7 +22,7 @@ export interface Constant {
 const DECIMAL = /^([-+]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([-+]?\d{1,3}))?$/i;
 const NOT_FINITE = /^(NaN|-?Infinity)$/;
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
-/** Past this many digits, MySQL and SQL Server may compare as floats or round. */
+/** Past this many digits, MySQL may compare as floats or round. */
 const PORTABLE_DIGITS = 28;
 
 /**
@@ -38,11 +38,13 @@ export function constantFor(
   const literal = ungroup(operand);
   const made = (text: string | undefined, comparer: (text: string) => Comparer) =>
     text === undefined ? undefined : { text, compare: comparer(text) };
-  const quoted = literal.kind === "text" ? literal.text : undefined;
+  const quoted = literal.kind === "text" && !literal.national ? literal.text : undefined;
   const postgres = family === "postgres";
 
   switch (type.kind) {
     case "integer":
+      // MySQL can find -1 equal to the largest unsigned value in a list.
+      if (type.unsigned && inList && literal.text[0] === "-") return undefined;
       return made(decimalText(literal, family), integerComparer);
     case "decimal":
       return made(decimalText(literal, family), decimalComparer);
@@ -52,8 +54,8 @@ export function constantFor(
       return made(booleanText(literal, family), bytesComparer);
     case "text":
       if (postgres) return made(quoted, type.padded ? paddedComparer : bytesComparer);
-      // SQL Server pads the shorter side under every collation, and MySQL strips a char's padding.
-      return family === "mysql" && !type.padded ? made(quoted, bytesComparer) : undefined;
+      // MySQL strips a char's padding.
+      return type.padded ? undefined : made(quoted, bytesComparer);
     case "uuid":
       return made(quoted && UUID.test(quoted) ? quoted.toLowerCase() : undefined, bytesComparer);
     case "time":
@@ -133,12 +135,11 @@ function calendarText(
   const text = timeText(literal, asDate ? "date" : kind);
   if (text === undefined) return undefined;
   if (family === "postgres" && /^-?infinity$/i.test(text)) return text.toLowerCase();
-  // The others round a literal to the column's type, each in its own way, and know no BC.
+  // MySQL may round a literal's decimals to the column's, and knows no BC.
   if (family !== "postgres" && !/^[1-9]\d{3}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?$/.test(text)) return undefined;
 
   const time = readTimeLiteral(text);
   if (!time || (time.hasTime && (asDate || kind === "date"))) return undefined;
   if (time.offset !== undefined && kind !== "timestamptz") return undefined;
-  if (family === "sqlserver" && time.seconds % 60 !== 0) return undefined;
   return canonicalTime(time, kind);
 }

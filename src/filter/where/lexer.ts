@@ -8,6 +8,7 @@ export interface Token {
   text: string;
   /** A word in upper case, or an operator or mark as it is. Empty for data. */
   key: string;
+  national: boolean;
   at: number;
 }
 
@@ -87,7 +88,8 @@ class Lexer {
       }
       let key = kind === "operator" || kind === "mark" ? text : "";
       if (kind === "word") key = text.replace(/[a-z]+/g, (letters) => letters.toUpperCase());
-      tokens.push({ kind, text, key, at });
+      const national = kind === "text" && this.sql[at].toUpperCase() === "N";
+      tokens.push({ kind, text, key, national, at });
       if (kind === "end") return tokens;
     }
   }

@@ -19,11 +19,11 @@ const TAKES_KEYWORD: Record<Family, ReadonlySet<string>> = {
 
 /** Reads a literal, column, call, CASE or anything in brackets. */
 export function readOperand(parser: Parser): Expr {
-  const { kind, key, text, at } = parser.peek();
+  const { kind, key, text, national, at } = parser.peek();
   const parts: Part[] = [];
   if (kind === "text" || kind === "number" || kind === "bits") {
     parser.next();
-    return kind === "bits" ? node("other", "", at, [text]) : node(kind, text, at);
+    return kind === "bits" ? node("other", "", at, [text]) : { ...node(kind, text, at), national };
   }
   if (parser.take(parts, "NULL")) return node("null", "", at, parts);
   if (parser.take(parts, "TRUE") || parser.take(parts, "FALSE"))

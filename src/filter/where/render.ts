@@ -37,7 +37,10 @@ export function columnsOf(expr: Expr): number[] {
 function render(expr: Expr, syntax: SqlSyntax): string {
   const { kind, text } = expr;
   if (kind === "column" || expr.quoted) return syntax.quoteName(text);
-  if (kind === "text") return syntax.quoteText(text).trim();
+  if (kind === "text") {
+    const literal = syntax.quoteText(text);
+    return expr.national && literal[0] === "'" ? `N${literal}` : literal;
+  }
   if (kind === "number" || kind === "name") return text;
   // SQL Server has no boolean values.
   if (syntax.family === "sqlserver") {

@@ -21,9 +21,9 @@ const FIXED_INTERVAL = /^(\s*[-+]?[\d.]+\s*(hour|minute|min|second|sec)s?)+$|^[-
 const INSTANT_TYPE = /^(timestamptz|timetz|tstz(multi)?range)/;
 const COMPARING = keys("compare distinct in between");
 /** They give back one of their arguments, or a collection of them. */
-const PASSING = keys("coalesce nullif greatest least any all some array tstzrange lower upper");
+const PASSING = keys("coalesce ifnull nullif greatest least any all some array tstzrange lower upper");
 const CONTAINING = keys("@> <@ &&");
-const ZONE_FREE = keys("isfinite isempty lower_inf upper_inf cardinality");
+const ZONE_FREE = keys("isfinite isempty lower_inf upper_inf cardinality unix_timestamp");
 
 /** What an expression's value is, as far as zones go. An `instant` also stands for a collection of them. */
 type Sort = "instant" | "local" | "other";
@@ -33,13 +33,13 @@ interface Sorted {
 }
 
 /**
- * rowsift's PostgreSQL sessions run in UTC, and the user's in `zone`. Writes that zone into each literal that
+ * rowsift's sessions run in UTC, and the user's in `zone`. Writes that zone into each literal that
  * lacks one, and refuses any other use of an instant that is not known to be the same in every zone.
  */
 export function resolveTimeZone(expr: Expr, table: Table, family: Family, zone: string): Expr {
-  // A MySQL source reads filters in its server's zone, and SQL Server has no session zone.
-  if (family !== "postgres" || UTC.test(zone)) return expr;
-  return new ZoneResolver(table, zone).resolve(expr).expr;
+  // SQL Server has no session zone: to it, a literal without an offset is in UTC.
+  if (family === "sqlserver" || UTC.test(zone)) return expr;
+  return new ZoneResolver(table, family, zone).resolve(expr).expr;
 }
 
 class ZoneResolver {
@@ -47,9 +47,12 @@ class ZoneResolver {
 
   constructor(
     private readonly table: Table,
+    private readonly family: Family,
     private readonly zone: string,
   ) {
-    this.offsetOf = offsetFinder(zone);
+    // MySQL has its own rules for a clock change, so a named zone is left to the server.
+    const fixed = readTimeLiteral(`2000-01-01 00:00${zone}`)?.offset;
+    this.offsetOf = family === "mysql" ? () => fixed : offsetFinder(zone);
   }
 
   resolve(original: Expr): Sorted {
@@ -85,13 +88,17 @@ class ZoneResolver {
     if (called === "tstzrange") return made("instant", 2);
     if (called === "to_timestamp" && operands.length === 1) return made("instant");
     if (called === "make_timestamptz" && operands.length === 7) return made("instant");
-    if (/^(to_timestamp|(make_)?timestamptz|timetz)$/.test(called)) throw this.fault(original.at);
+    if (/^(to_timestamp|(make_)?timestamptz|timetz|from_unixtime)$/.test(called))
+      throw this.fault(original.at);
     // These turn a date into an instant first.
     if (/^date_(trunc|bin)$/.test(called) && sorts[1] === "other") {
       throw this.fault(original.at, "Cast the date first, as in date_trunc('month', column::timestamp).");
     }
 
     if (!sorts.includes("instant")) {
+      // MySQL moves a literal with an offset into the session's zone.
+      const movesLiteral = this.family === "mysql" && operands.some(({ expr }) => hasOffset(ungroup(expr)));
+      if (movesLiteral || called === "unix_timestamp") throw this.fault(original.at);
       if (kind === "cast") return made(text === "timestamp" ? "local" : "other");
       const staysLocal = kind === "operator" || PASSING.has(called) || called === "date_trunc";
       return made(staysLocal && sorts.includes("local") ? "local" : "other");
@@ -101,7 +108,7 @@ class ZoneResolver {
     if (COMPARING.has(kind) || (kind === "operator" && CONTAINING.has(text)))
       return made("other", operands.length);
     if (kind !== "cast" && PASSING.has(text)) return made("instant", operands.length);
-    if (kind === "operator" && (text === "+" || text === "-")) {
+    if (this.family === "postgres" && kind === "operator" && (text === "+" || text === "-")) {
       return operands.some(({ expr }) => isFixedInterval(expr)) ? made("instant") : made("other", 2);
     }
     throw this.fault(original.at);
@@ -130,19 +137,39 @@ class ZoneResolver {
 
     const quote = (text: string) => node("text", text, expr.at);
     const offset = this.offsetOf(time.seconds);
-    if (offset !== undefined) return quote(canonicalTime({ ...time, offset }, "timestamptz"));
+    if (offset !== undefined) {
+      return quote(canonicalTime({ ...time, offset }, this.family === "mysql" ? "timestamp" : "timestamptz"));
+    }
+    if (this.family === "mysql") {
+      const name = node("name", "CONVERT_TZ", expr.at);
+      return node("other", "", expr.at, [
+        name,
+        "(",
+        literal,
+        ",",
+        quote(this.zone),
+        ",",
+        quote("+00:00"),
+        ")",
+      ]);
+    }
     if (ALSO_ABBREVIATIONS.test(this.zone)) throw this.fault(expr.at);
     const local = node("cast", "timestamp", expr.at, ["TIMESTAMP", literal]);
     return group(node("zone", "", expr.at, [local, "AT TIME ZONE", quote(this.zone)]));
   }
 
-  private fault(
-    at: number,
-    remedy = `Name the zone, as in (column AT TIME ZONE '${this.zone}')::date or '2024-01-31 00:00+01'.`,
-  ): FilterFault {
+  private fault(at: number, advice?: string): FilterFault {
+    const remedy =
+      this.family === "mysql"
+        ? "Compare the column itself with a time such as '2024-01-31 00:00:00', or use unix_timestamp(column)."
+        : `Name the zone, as in (column AT TIME ZONE '${this.zone}')::date or '2024-01-31 00:00+01'.`;
     const fact = `This may depend on the session's time zone, which is ${this.zone} on the source but UTC in rowsift.`;
-    return new FilterFault("FILTER_TIME_ZONE", at, fact, remedy);
+    return new FilterFault("FILTER_TIME_ZONE", at, fact, advice ?? remedy);
   }
+}
+
+function hasOffset({ kind, text }: Expr): boolean {
+  return kind === "text" && readTimeLiteral(text)?.offset !== undefined;
 }
 
 function isEpoch({ kind, text, parts }: Expr): boolean {

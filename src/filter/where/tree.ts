@@ -50,6 +50,8 @@ export interface Expr {
   /** NOT IN, NOT LIKE, IS NOT and so on. */
   negated?: boolean;
   quoted?: boolean;
+  /** A string written N'…', which SQL Server compares as Unicode. */
+  national?: boolean;
   /** A function's schema. */
   schema?: string;
   /** A position in `Table.columns`. */
