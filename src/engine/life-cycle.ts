@@ -141,8 +141,9 @@ export class LifeCycle {
     // The other tables must not be older than these.
     await outbox.mergeNow();
     const steps = [...replicas.values()].map(
-      ({ state }): TableStep => ({
+      ({ state, plan }): TableStep => ({
         kind: "publish",
+        unread: !plan?.load,
         state: { ...(state as ShapedState), phase: "streaming", load: undefined },
       }),
     );

@@ -1,5 +1,6 @@
 import type { TablePlan } from "../filter/plan.ts";
 import type { Batch } from "../model/batch.ts";
+import { tableChanged } from "../model/errors.ts";
 import { RowHasher } from "../sift/hash.ts";
 import { type Context, record } from "./context.ts";
 import { addKeys } from "./held-keys.ts";
@@ -10,10 +11,14 @@ const MOST_WAITING_BYTES = 32 << 20;
 
 /** Reads a table into its shadow. */
 export class Load implements Job {
+  private cursor?: string;
+
   constructor(
     private readonly context: Context,
     private readonly replica: Replica,
-  ) {}
+  ) {
+    this.cursor = replica.state.load?.cursor;
+  }
 
   async round(milliseconds: number): Promise<boolean> {
     const { context, replica } = this;
@@ -21,9 +26,13 @@ export class Load implements Job {
     const hasher = new RowHasher(plan.target, plan.target.key);
     let load = replica.state.load ?? { progress: 0, rows: 0 };
     if (load.progress === 1) return true;
+    // The last round broke off between two cursors, so its rows would be read twice.
+    if (this.cursor === undefined && load.rows > 0) throw tableChanged(replica.id);
 
+    // A cursor may hold a key in the clear.
+    const storesCursor = plan.target.key.every((column) => !plan.columns[column].mask);
     let waiting: Batch[] = [];
-    for await (const chunk of context.source.read(plan.selection, { cursor: load.cursor, milliseconds })) {
+    for await (const chunk of context.source.read(plan.selection, { cursor: this.cursor, milliseconds })) {
       if (replica.job !== this) return false;
       const { batch, nulled } = plan.deliver(chunk.batch);
       replica.counts.nulled += nulled;
@@ -38,9 +47,8 @@ export class Load implements Job {
         rows += each.rows;
       }
       waiting = [];
-      // A table without a key is right only in step with the read's own snapshot, which a crash loses.
-      const keyless = plan.selection.key.length === 0;
-      load = { cursor: keyless ? undefined : chunk.cursor, progress: chunk.progress, rows };
+      this.cursor = chunk.cursor;
+      load = { cursor: storesCursor ? chunk.cursor : undefined, progress: chunk.progress, rows };
       record(context, replica, { load });
       await context.outbox.room();
     }

@@ -1,10 +1,11 @@
 import type { Log } from "../model/connector.ts";
-import type { Destination } from "../model/destination.ts";
+import type { Destination, QueryResult } from "../model/destination.ts";
 import { hasCode, RowsiftError } from "../model/errors.ts";
 import type { Source } from "../model/source.ts";
 import type { TableId } from "../model/table.ts";
 import { Turns, Wakeup } from "../model/wakeup.ts";
 import { Commands } from "./commands.ts";
+import { queryDestination } from "./query.ts";
 import type { Counts } from "./replica.ts";
 import { Session } from "./session.ts";
 import type { Settings } from "./settings.ts";
@@ -28,8 +29,7 @@ export interface PipelineOptions {
 export class Pipeline {
   /** Settles when the pipeline has ended, with the error that ended it if it was not stopped. */
   readonly ended: Promise<void>;
-  /** The current session's, from the moment that it is made. */
-  destination?: Destination;
+  private destination?: Destination;
   private settings: Settings;
   private session?: Session;
   private commands?: Commands;
@@ -86,6 +86,13 @@ export class Pipeline {
         await commands.atRest(() => roster.adopt(settings.rules, found).catch(context.abort));
       }),
     );
+  }
+
+  /** Works even while the source is out of reach. */
+  async query(sql: string): Promise<QueryResult> {
+    if (this.destination) return queryDestination(this.destination, sql);
+    const { destination } = this.options.connect(new AbortController().signal);
+    return queryDestination(destination, sql).finally(() => destination.close());
   }
 
   /** Gives `work` the destination between the pipeline's own calls. */

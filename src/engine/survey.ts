@@ -70,6 +70,7 @@ export function refuseBadConfig(
   const gone = [...known.values()].flatMap(({ table }) => (table ? [table] : []));
   const names = new Map([...gone, ...catalogue.names].map((name) => [tableId(name), name]));
   rules.checkNames([...names.values()], catalogue.defaultSchema);
+  rules.checkColumns([...gone, ...catalogue.entries.map(({ table }) => table)], catalogue.defaultSchema);
 
   const hopeless = known.size === 0 && [...candidates.values()].every(({ problem }) => problem);
   for (const { table, problem } of candidates.values()) {

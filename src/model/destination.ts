@@ -24,8 +24,8 @@ export type TableStep =
    * columns in `forget`, by id, are removed from earlier journals.
    */
   | { kind: "load"; state: ShapedState; forget: string[] }
-  /** Applies all the table's changes to the shadow, then gives readers the shadow's rows. */
-  | { kind: "publish"; state: ShapedState }
+  /** Applies all the table's changes to the shadow, then gives readers the shadow's rows. `unread` if the source's rows were not read. */
+  | { kind: "publish"; state: ShapedState; unread?: boolean }
   /** Adds, renames and drops columns by id, and starts a new journal. */
   | { kind: "alter"; state: ShapedState };
 

@@ -78,3 +78,18 @@ export function tableBusy(table: TableId): RowsiftError {
     retry: true,
   });
 }
+
+/** Any other error is a fault in rowsift. Its message could quote a row, so only its place is shown. */
+export function toRowsiftError(error: unknown): RowsiftError {
+  if (error instanceof RowsiftError) return error;
+  const place =
+    error instanceof Error
+      ? /\n\s+at .*?([\w.-]+\/[\w.-]+:\d+):\d+\)?(?:\n|$)/.exec(error.stack ?? "")?.[1]
+      : undefined;
+  return new RowsiftError({
+    code: "INTERNAL",
+    cause: `rowsift met a fault of its own (${error instanceof Error ? error.name : typeof error} in ${place ?? "an unknown place"}).`,
+    remedy:
+      "Start it again; it goes on from the checkpoint. Please report this, with the output of a run under ROWSIFT_DEBUG=1.",
+  });
+}

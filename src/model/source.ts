@@ -104,7 +104,7 @@ export interface Source {
 
   /** Takes hold of the log. Safe to repeat. Throws `logGap` if the position is out of reach. */
   attach(attachment: Attachment): Promise<{ position: Position; receipt?: string }>;
-  /** Makes the log carry these tables' changes, from a mark taken afterwards. May wait long. */
+  /** Makes the log carry these tables' changes, from a mark taken afterwards. It may wait long, and may change their fingerprints. */
   enlist(tables: Table[]): Promise<Map<TableId, RowsiftError>>;
   /** Undoes `enlist`. A table that is gone, or was never enlisted, is no error. */
   dismiss(tables: Table[]): Promise<void>;

@@ -1,0 +1,80 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { reportError } from "./output.ts";
+
+const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+
+const program = new Command("rowsift")
+  .description("Keeps a filtered copy of a database's tables up to date in another database.")
+  .version(version)
+  .showSuggestionAfterError()
+  .exitOverride();
+
+/** A verb's code is loaded only when it is used, so that help comes at once. */
+function verb(usage: string, description: string, parent = program): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .option("-c, --config <file>", "the config file (default: rowsift.yaml)")
+    .option("--json", "print the result as JSON");
+}
+
+function pipelineVerb(usage: string, description: string, parent = program): Command {
+  return verb(usage, description, parent)
+    .optionsGroup("Instead of a config file:")
+    .option("--from <url>", "the source")
+    .option("--to <url>", "the destination")
+    .option("--table <name>", "a table, glob or /regex/; may be repeated", (name, names: string[] = []) => [
+      ...names,
+      name,
+    ])
+    .option("--where <filter>", "the rows to keep, in every table")
+    .optionsGroup("Options:");
+}
+
+let status = 0;
+const exitWith = async (result: Promise<number>) => {
+  status = await result;
+};
+
+pipelineVerb("plan", "show what run would do; changes nothing").action(async (options) =>
+  exitWith((await import("./plan.ts")).planCommand(options)),
+);
+pipelineVerb("run", "load the tables, then stream their changes until stopped")
+  .option("--once", "catch up, merge and exit")
+  .action(async (options) => exitWith((await import("./run.ts")).runCommand(options)));
+pipelineVerb("status", "show each table's state").action(async (options) =>
+  exitWith((await import("./status.ts")).statusCommand(options)),
+);
+pipelineVerb("wait", "wait until the running pipeline has merged all that is committed now").action(
+  async (options) => exitWith((await import("./wait.ts")).waitCommand(options)),
+);
+pipelineVerb("verify [tables...]", "compare the filtered source with the copy")
+  .option("--repair", "mend the rows that differ")
+  .option("--report <file>", "write the position, filters, masks, counts and digests as JSON")
+  .action(async (tables, options) => exitWith((await import("./verify.ts")).verifyCommand(tables, options)));
+pipelineVerb("resync [tables...]", "load these tables again, or all of them").action(
+  async (tables, options) => exitWith((await import("./resync.ts")).resyncCommand(tables, options)),
+);
+pipelineVerb("query <sql>", "read the destination, also while run holds it").action(async (sql, options) =>
+  exitWith((await import("./query.ts")).queryCommand(sql, options)),
+);
+verb("import <file>", "print the config that equals a flysync.ini, Openflow parameters or a DTS object list")
+  .option("--encoding <name>", "the files' encoding (default: utf-8)")
+  .option("--home <folder>", "the folder that replicator.home.dir stands for")
+  .action(async (file, options) => exitWith((await import("./import.ts")).importCommand(file, options)));
+pipelineVerb("teardown", "drop what rowsift made on the source; the copy stays")
+  .option("--dry-run", "only say what would be dropped")
+  .action(async (options) => exitWith((await import("./teardown.ts")).teardownCommand(options)));
+
+const json = process.argv.includes("--json");
+process.on("uncaughtException", (error) => process.exit(reportError(error, json)));
+// A reader such as `head` may leave early.
+process.stdout.on("error", () => process.exit(status));
+try {
+  await program.parseAsync();
+} catch (error) {
+  status = error instanceof CommanderError ? (error.exitCode === 0 ? 0 : 2) : reportError(error, json);
+}
+process.exitCode = status;

@@ -1,0 +1,54 @@
+import { resolve } from "node:path";
+import type { DestinationOptions } from "../../model/connector.ts";
+import type { Destination } from "../../model/destination.ts";
+import { RowsiftError } from "../../model/errors.ts";
+import { SqlDestination } from "../sql/destination.ts";
+import type { Dialect } from "../sql/dialect.ts";
+import { DuckDbFile } from "./file.ts";
+import { runQuery } from "./query.ts";
+import { quoteName, quoteTable, quoteText } from "./quote.ts";
+import { DuckDbSession } from "./session.ts";
+import { fits, store } from "./types.ts";
+
+export function createDestination(options: DestinationOptions): Destination {
+  const { endpoint, signal, log } = options;
+  const file = new DuckDbFile(
+    resolve(endpoint.directory, endpoint.url.replace(/^duckdb:(\/\/)?/i, "")),
+    signal,
+    log,
+  );
+  const dialect: Dialect = {
+    identifiers: "preserve",
+    retainMilliseconds: Number.POSITIVE_INFINITY,
+    longText: "varchar",
+    now: "make_timestamp(epoch_us(current_timestamp))",
+    store,
+    fits: (existing, type) => fits(existing.type, type),
+    quoteName,
+    quoteTable,
+    quoteText,
+    same: (one, other) => `${one} is not distinct from ${other}`,
+    // DuckDB takes -0 for 0, and a day for 24 hours.
+    exact: (value, { kind }) =>
+      kind === "float" || kind === "interval" || kind === "json" ? `${value}::varchar` : value,
+    retype: (table, column, type) =>
+      `alter table ${table} alter ${column} type ${type} using try_cast(${column} as ${type})`,
+    async open(access) {
+      const lent = await file.open(access);
+      return lent && { session: new DuckDbSession(lent.connection, file), release: lent.release };
+    },
+    async query(sql) {
+      const lent = await file.open("read");
+      if (!lent) {
+        throw new RowsiftError({
+          code: "DESTINATION_EMPTY",
+          cause: `There is no ${file.path} yet.`,
+          remedy: "Start `rowsift run` first.",
+        });
+      }
+      return runQuery(lent.connection, sql).finally(lent.release);
+    },
+    close: () => file.close(),
+  };
+  return new SqlDestination(dialect, options);
+}

@@ -1,0 +1,144 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import type { Log } from "../../model/connector.ts";
+import { RowsiftError } from "../../model/errors.ts";
+import { scratchDirectory } from "../../model/scratch.ts";
+import { Turns, Wakeup } from "../../model/wakeup.ts";
+import { CATALOGUE, quoteText } from "./quote.ts";
+
+const IDLE_MILLISECONDS = 300;
+const RETRY_MILLISECONDS = 50;
+/** Past this DuckDB spills to disk. It is raised for work that cannot spill. */
+const FIRST_MEMORY_MEGABYTES = 384;
+const MOST_MEMORY_MEGABYTES = 6144;
+
+/** Only one process can hold a DuckDB file, so this one holds it only while it has a use for it. */
+export class DuckDbFile {
+  private instance?: Promise<DuckDBInstance>;
+  private keeper?: DuckDBConnection;
+  private held?: "read" | "write";
+  private users = 0;
+  private timer?: NodeJS.Timeout;
+  private megabytes = FIRST_MEMORY_MEGABYTES;
+  private readonly turns = new Turns();
+  private readonly unused = new Wakeup();
+
+  constructor(
+    readonly path: string,
+    private readonly signal: AbortSignal,
+    private readonly log: Log,
+  ) {}
+
+  /** A connection to the file, until `release`. Undefined for reading a file that does not exist. */
+  open(access: "read" | "write"): Promise<{ connection: DuckDBConnection; release(): void } | undefined> {
+    return this.turns.take(async () => {
+      this.signal.throwIfAborted();
+      if (access === "read" && !this.held && !existsSync(this.path)) return undefined;
+      clearTimeout(this.timer);
+      const instance = await this.start();
+      if (this.held === "read" && access === "write") await this.detach();
+      if (!this.held) await this.attach(access);
+      const connection = await instance.connect();
+      await connection.run(`use ${CATALOGUE}`);
+      this.users++;
+      const release = () => {
+        connection.closeSync();
+        if (--this.users > 0) return;
+        this.unused.notify();
+        this.timer = setTimeout(() => this.letGo(), IDLE_MILLISECONDS).unref();
+      };
+      return { connection, release };
+    });
+  }
+
+  /** False if it has all that it may have. */
+  async allowMoreMemory(): Promise<boolean> {
+    if (this.megabytes >= MOST_MEMORY_MEGABYTES) return false;
+    this.megabytes *= 2;
+    await this.keeper?.run(`set memory_limit = '${this.megabytes}MiB'`);
+    return true;
+  }
+
+  close(): Promise<void> {
+    return this.turns.take(async () => {
+      try {
+        if (this.held) await this.detach();
+      } finally {
+        clearTimeout(this.timer);
+        this.keeper?.closeSync();
+        (await this.instance)?.closeSync();
+        this.keeper = this.instance = undefined;
+      }
+    });
+  }
+
+  private start(): Promise<DuckDBInstance> {
+    this.instance ??= (async () => {
+      const instance = await DuckDBInstance.create(":memory:", {
+        autoinstall_known_extensions: "false",
+        autoload_known_extensions: "false",
+        allow_community_extensions: "false",
+        preserve_insertion_order: "false",
+        memory_limit: `${this.megabytes}MiB`,
+        temp_directory: join(scratchDirectory(), `spill-${Math.random().toString(36).slice(2)}`),
+        checkpoint_threshold: "64MiB",
+        // Asking after a table that does not exist must not end the transaction.
+        default_transaction_invalidation_policy: "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",
+      });
+      this.keeper = await instance.connect();
+      await this.keeper.run("set global timezone = 'UTC'");
+      return instance;
+    })();
+    return this.instance;
+  }
+
+  private async attach(access: "read" | "write"): Promise<void> {
+    const sql = `attach ${quoteText(this.path)} as ${CATALOGUE} (type duckdb${access === "read" ? ", read_only" : ""})`;
+    for (let tries = 0; ; tries++) {
+      try {
+        await this.keeper?.run(sql);
+        this.held = access;
+        return;
+      } catch (error) {
+        const { message } = error as Error;
+        if (!/Could not set lock|being used by another process/.test(message)) throw this.unusable(message);
+        if (tries === 1000 / RETRY_MILLISECONDS) {
+          this.log.info(
+            { file: this.path, pid: /PID (\d+)/.exec(message)?.[1] },
+            "waiting for another process to close the file",
+          );
+        }
+        await sleep(RETRY_MILLISECONDS);
+        this.signal.throwIfAborted();
+      }
+    }
+  }
+
+  private letGo(): void {
+    this.turns
+      .take(async () => (this.users === 0 && this.held ? this.detach() : undefined))
+      // Whatever is wrong with the file, the next write meets it too.
+      .catch(() => {});
+  }
+
+  private async detach(): Promise<void> {
+    while (this.users > 0) await this.unused.wait();
+    clearTimeout(this.timer);
+    this.held = undefined;
+    await this.keeper?.run(`detach database if exists ${CATALOGUE}`);
+  }
+
+  private unusable(message: string): RowsiftError {
+    return new RowsiftError({
+      code: "DESTINATION_UNAVAILABLE",
+      cause: `DuckDB cannot open ${this.path}: ${message
+        .split("\n")[0]
+        .replace(/^[\w ]+ Error: /, "")
+        .replace(/[.!]$/, "")}.`,
+      remedy: "Check that its folder exists and can be written to, and that the file is a DuckDB database.",
+      retry: true,
+    });
+  }
+}

@@ -1,0 +1,142 @@
+import { randomUUID } from "node:crypto";
+import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { setImmediate as breathe } from "node:timers/promises";
+import type { DuckDBConnection } from "@duckdb/node-api";
+import type { Batch, Cell } from "../../model/batch.ts";
+import { scratchDirectory } from "../../model/scratch.ts";
+import type { TableName, TargetColumn } from "../../model/table.ts";
+import type { ExistingColumn, Rows, SqlSession } from "../sql/dialect.ts";
+import { JOURNAL_COLUMNS } from "../sql/layout.ts";
+import { readCsv } from "./csv-reader.ts";
+import { CsvWriter } from "./csv-writer.ts";
+import { errorKind, translate } from "./errors.ts";
+import type { DuckDbFile } from "./file.ts";
+import { quoteName, quoteTable, quoteText } from "./quote.ts";
+import { canonical, fromField } from "./types.ts";
+
+const JOURNAL_FIELDS = [
+  { as: "BIGINT", value: "field0" },
+  { as: "VARCHAR", value: "field1" },
+  { as: "BIGINT", value: "make_timestamptz(field2)" },
+  { as: "VARCHAR", value: "field3" },
+];
+const CSV_BUFFER_BYTES = 4 << 20;
+
+export class DuckDbSession implements SqlSession {
+  private outOfMemory = false;
+
+  constructor(
+    private readonly connection: DuckDBConnection,
+    private readonly file: DuckDbFile,
+  ) {}
+
+  async run(sql: string): Promise<number> {
+    return (await this.guard(() => this.connection.run(sql))).rowsChanged;
+  }
+
+  async rows(sql: string): Promise<Cell[][]> {
+    const result = await this.guard(() => this.connection.runAndReadAll(sql));
+    return result.getRows().map((row) => row.map((value) => (value === null ? null : String(value))));
+  }
+
+  async transaction<T>(work: () => Promise<T>): Promise<T> {
+    for (;;) {
+      this.outOfMemory = false;
+      await this.run("begin");
+      try {
+        const result = await work();
+        await this.run("commit");
+        return result;
+      } catch (error) {
+        await this.connection.run("rollback").catch(() => {});
+        if (!this.outOfMemory || !(await this.file.allowMoreMemory())) throw error;
+      }
+    }
+  }
+
+  /** The catalogue's views take time in proportion to all tables, and this only to the one. */
+  async describe(table: TableName): Promise<ExistingColumn[] | undefined> {
+    return this.guard(async () => {
+      try {
+        const result = await this.connection.runAndReadAll(`describe ${quoteTable(table)}`);
+        return result.getRows().map(([name, type]) => ({ name: String(name), type: String(type) }));
+      } catch (error) {
+        if (errorKind(error) === "Catalog") return undefined;
+        throw error;
+      }
+    });
+  }
+
+  async load(table: TableName, columns: TargetColumn[], rows: Rows[]): Promise<void> {
+    const path = join(scratchDirectory(), `${randomUUID()}.csv`);
+    try {
+      const longestLine = await this.guard(() => writeCsv(path, columns, rows));
+      const own = rows[0].sequence === undefined ? [] : JOURNAL_FIELDS;
+      const fields = [
+        ...own,
+        ...columns.map(({ type }, column) => fromField(`field${own.length + column}`, type)),
+      ];
+      const names = [...JOURNAL_COLUMNS.slice(0, own.length), ...columns].map(({ name }) => quoteName(name));
+      const types = [...fields.map(({ as }, place) => `field${place}: '${as}'`), "nothing: 'VARCHAR'"];
+      const line = Math.max(1 << 16, longestLine + 16);
+      await this.run(
+        `insert into ${quoteTable(table)} (${names.join()}) select ${fields.map(({ value }) => value).join()}
+         from read_csv(${quoteText(path)}, columns = {${types.join()}}, auto_detect = false, header = false,
+           delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false,
+           hive_partitioning = false, max_line_size = ${line}, buffer_size = ${Math.max(CSV_BUFFER_BYTES, 2 * line)})`,
+      );
+    } finally {
+      await rm(path, { force: true });
+    }
+  }
+
+  async *scan(select: string, columns: TargetColumn[]): AsyncGenerator<Batch> {
+    const path = join(scratchDirectory(), `${randomUUID()}.csv`);
+    const values = columns.map(
+      ({ name, type }, place) => `${canonical(`scanned.${quoteName(name)}`, type)} as field${place}`,
+    );
+    try {
+      await this.transaction(() =>
+        this.run(
+          `copy (select ${values.join()} from (${select}) scanned) to ${quoteText(path)} (format csv, header false)`,
+        ),
+      );
+      yield* readCsv(path, columns.length);
+    } finally {
+      rmSync(path, { force: true });
+    }
+  }
+
+  private async guard<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      this.outOfMemory ||= /Out of Memory Error|could not allocate block|failed to pin block/.test(
+        (error as Error).message,
+      );
+      throw translate(error, this.file.path);
+    }
+  }
+}
+
+/** Returns the length of the longest line. */
+async function writeCsv(path: string, columns: TargetColumn[], rows: Rows[]): Promise<number> {
+  const file = openSync(path, "wx", 0o600);
+  try {
+    const writer = new CsvWriter(columns, (bytes) => writeFileSync(file, bytes));
+    let since = 0;
+    for (const each of rows) {
+      writer.write(each);
+      since += each.batch.rows;
+      // The source's sockets must be drained meanwhile, or the source stands still.
+      if (since > 4000) await breathe();
+      if (since > 4000) since = 0;
+    }
+    writer.flush();
+    return writer.longestLine;
+  } finally {
+    closeSync(file);
+  }
+}

@@ -1,0 +1,120 @@
+import { RowsiftError } from "../../model/errors.ts";
+import { type Checkpoint, STATE_FORMAT, type TableState } from "../../model/state.ts";
+import type { TableId, TableName } from "../../model/table.ts";
+import type { Dialect, SqlSession } from "./dialect.ts";
+import type { Layout } from "./layout.ts";
+
+/** The part of the state that changes with every commit. */
+export interface Progress {
+  checkpoint: Checkpoint;
+  /** The cut of the last merge. */
+  merged: number;
+  /** The last journal number of each table that has rows past that cut. */
+  pending: Record<TableId, number>;
+}
+
+export interface Entry {
+  state: TableState;
+  layout: Layout;
+}
+
+export interface Stored {
+  epoch: number;
+  progress: Progress;
+  entries: Map<TableId, Entry>;
+}
+
+/** Reads and writes one pipeline's rows in the two state tables. */
+export class StateStore {
+  private readonly pipelinesTable: TableName;
+  private readonly pipelines: string;
+  private readonly tables: string;
+  private readonly name: string;
+
+  constructor(
+    private readonly dialect: Dialect,
+    private readonly pipeline: string,
+    private readonly schema = "_rowsift",
+  ) {
+    this.pipelinesTable = { schema, name: "pipelines" };
+    this.pipelines = dialect.quoteTable(this.pipelinesTable);
+    this.tables = dialect.quoteTable({ schema, name: "tables" });
+    this.name = dialect.quoteText(pipeline);
+  }
+
+  async read(session: SqlSession): Promise<Stored | undefined> {
+    if (!(await session.describe(this.pipelinesTable))) return undefined;
+    const [row] = await session.rows(
+      `select format, epoch, progress from ${this.pipelines} where pipeline = ${this.name}`,
+    );
+    if (!row) return undefined;
+    if (Number(row[0]) > STATE_FORMAT) {
+      throw new RowsiftError({
+        code: "STATE_TOO_NEW",
+        cause: `The destination holds state in format ${row[0]}, and this rowsift reads up to format ${STATE_FORMAT}.`,
+        remedy: "Upgrade rowsift. The state was not touched.",
+      });
+    }
+    const entries = new Map<TableId, Entry>();
+    for (const [state, layout] of await session.rows(
+      `select state, layout from ${this.tables} where pipeline = ${this.name} order by id`,
+    )) {
+      const entry: Entry = { state: JSON.parse(state as string), layout: JSON.parse(layout as string) };
+      entries.set(entry.state.id, entry);
+    }
+    return { epoch: Number(row[1]), progress: JSON.parse(row[2] as string), entries };
+  }
+
+  /** Takes the next epoch, or keeps `own` if it is still the latest. */
+  async claim(session: SqlSession, fresh: Checkpoint, own: number | undefined): Promise<Stored> {
+    const { longText, quoteName, quoteText } = this.dialect;
+    const stored = await this.read(session);
+    if (own !== undefined) {
+      if (stored?.epoch !== own) throw this.fenced();
+      return stored;
+    }
+    if (stored) {
+      const sql = `update ${this.pipelines} set epoch = epoch + 1 where pipeline = ${this.name} and epoch = ${stored.epoch}`;
+      if ((await session.run(sql)) !== 1) throw this.fenced();
+      // The earlier writer may have committed since the first reading.
+      return (await this.read(session)) as Stored;
+    }
+    const progress: Progress = { checkpoint: fresh, merged: 0, pending: {} };
+    await session.run(`create schema if not exists ${quoteName(this.schema)}`);
+    await session.run(
+      `create table if not exists ${this.tables} (pipeline varchar(255), id ${longText}, state ${longText}, layout ${longText})`,
+    );
+    await session.run(
+      `create table if not exists ${this.pipelines} (pipeline varchar(255), format integer, epoch bigint, progress ${longText})`,
+    );
+    await session.run(
+      `insert into ${this.pipelines} values (${this.name}, ${STATE_FORMAT}, 1, ${quoteText(JSON.stringify(progress))})`,
+    );
+    return { epoch: 1, progress, entries: new Map() };
+  }
+
+  /** Throws if another process has claimed the pipeline. To be called in every transaction that writes. */
+  async write(session: SqlSession, epoch: number, progress: Progress, entries: Entry[]): Promise<void> {
+    const { quoteText } = this.dialect;
+    const json = (value: unknown) => quoteText(JSON.stringify(value));
+    const sql = `update ${this.pipelines} set progress = ${json(progress)} where pipeline = ${this.name} and epoch = ${epoch}`;
+    if ((await session.run(sql)) !== 1) throw this.fenced();
+    for (let first = 0; first < entries.length; first += 50) {
+      const some = entries.slice(first, first + 50);
+      const ids = some.map(({ state }) => quoteText(state.id));
+      const rows = some.map(
+        ({ state, layout }, place) => `(${this.name}, ${ids[place]}, ${json(state)}, ${json(layout)})`,
+      );
+      await session.run(`delete from ${this.tables} where pipeline = ${this.name} and id in (${ids.join()})`);
+      await session.run(`insert into ${this.tables} values ${rows.join()}`);
+    }
+  }
+
+  private fenced(): RowsiftError {
+    return new RowsiftError({
+      code: "FENCED",
+      cause: `Another process has taken over pipeline "${this.pipeline}" in the destination.`,
+      remedy: `Run one process for each pipeline. To run two configs into one destination, give each its own "name".`,
+    });
+  }
+}
