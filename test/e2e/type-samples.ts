@@ -93,7 +93,7 @@ export const TYPE_SAMPLES: [string, string, ...Sample[]][] = [
   ["tsrange", "VARCHAR", '["2030-01-01 00:00:00",)'],
   ["tstzrange", "VARCHAR", '["2030-01-01 00:00:00+00",)'],
   ["int4multirange", "VARCHAR", "{[1,3),[5,7)}", "{}"],
-  ["oid", "UINTEGER", "4294967295"],
+  ["oid", "VARCHAR", "4294967295"],
   ["xid", "VARCHAR", "4294967295"],
   ["xid8", "VARCHAR", "18446744073709551615"],
   ["tid", "VARCHAR", "(1,2)"],

@@ -4,6 +4,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { vi } from "vitest";
 import { stringify } from "yaml";
+import { loadConfig } from "../../src/config/load.ts";
+import { callRunning } from "../../src/monitor/control.ts";
+import type { Answer, Request, Verbs } from "../../src/monitor/requests.ts";
 
 const BINARY = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -104,15 +107,15 @@ export class Rowsift {
   }
 
   /** Sends a request to the running process, which is quicker than starting another. */
-  async call(request: any): Promise<any> {
-    const { loadConfig } = await import("../../src/config/load.ts");
-    const { callRunning } = await import("../../src/monitor/control.ts");
-    return callRunning(await loadConfig(this.configFile), request);
+  async call<Verb extends keyof Verbs>(request: Request<Verb> & { verb: Verb }): Promise<Answer<Verb>> {
+    const answer = await callRunning<Verb>(loadConfig(this.configFile), request);
+    if (answer === undefined) throw new Error(`No running process answered "${request.verb}".`);
+    return answer;
   }
 
   /** What `status` says of a table, given as `name` or `schema.name`. */
   async table(name: string): Promise<TableStatus> {
-    const { tables } = await this.json("status");
+    const { tables } = this.running ? await this.call({ verb: "status" }) : await this.json("status");
     return tables.find(({ id }: TableStatus) => id === name || id.endsWith(`.${name}`));
   }
 
