@@ -60,10 +60,9 @@ function securityOf(endpoint: Endpoint, parameters: URLSearchParams) {
   if (endpoint.sslcert || endpoint.sslkey) {
     throw badUrl("has a client certificate, which SQL Server does not take.", "Remove sslcert and sslkey.");
   }
-  const inUrl = parameters.get("sslrootcert");
-  const path = endpoint.sslrootcert ?? (inUrl ? resolve(endpoint.directory, inUrl) : undefined);
+  const root = endpoint.sslrootcert ?? (parameters.get("sslrootcert") || undefined);
   // As in libpq, naming a root certificate turns the check on.
-  const rooted = path !== undefined;
+  const rooted = root !== undefined;
   const modes = new Map<string, Pick<Address, "tls" | "verify">>([
     ["verify-full", { tls: "required", verify: true }],
     ["verify-ca", { tls: "required", verify: true }],
@@ -76,7 +75,8 @@ function securityOf(endpoint: Endpoint, parameters: URLSearchParams) {
   if (!mode) throw badUrl("has an unknown sslmode.", `Use one of ${[...modes.keys()].join(", ")}.`);
   return {
     ...mode,
-    rootCertificate: rooted ? readCertificate(path) : undefined,
+    rootCertificate:
+      rooted && root !== "system" ? readCertificate(resolve(endpoint.directory, root)) : undefined,
     certificateName: parameters.get("servername") || undefined,
   };
 }
