@@ -1,3 +1,5 @@
+import type { RowsiftError } from "./errors.ts";
+
 /** Where a source or destination is, with the options that the config gave it. */
 export interface Endpoint {
   /** May hold a password: never show it. */
@@ -34,6 +36,11 @@ export interface ConnectorOptions {
   /** Ends whatever the connector is waiting for, by throwing. */
   signal: AbortSignal;
   log: Log;
+  /**
+   * Given by verbs that only look. `inspect` then passes here, instead of throwing, each fault of
+   * the server or the role that does not keep it from reading the catalogue.
+   */
+  tolerate?(problem: RowsiftError): void;
 }
 
 export interface DestinationOptions extends ConnectorOptions {

@@ -1,5 +1,6 @@
 import type { Batch } from "./batch.ts";
 import type { RowsiftError } from "./errors.ts";
+import type { Finding } from "./finding.ts";
 import type { Position } from "./source.ts";
 import type { Checkpoint, State, TableState } from "./state.ts";
 import type { TableId, Target } from "./table.ts";
@@ -85,6 +86,10 @@ export interface Destination {
    */
   scan(table: TableId, columns: number[]): AsyncIterable<Batch>;
 
+  /** Tests that it may write its state and these targets. Changes nothing. */
+  preflight?(targets: Target[]): Promise<Finding[]>;
+  /** How many rows readers see in a table. Like `query`, it may come at any time. */
+  countRows?(target: Target): Promise<number>;
   /** Runs one statement that only reads. */
   query?(sql: string): Promise<QueryResult>;
   journals?(): Promise<JournalInfo[]>;

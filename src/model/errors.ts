@@ -9,6 +9,8 @@ export interface Problem {
   cause: string;
   /** Something to do. */
   remedy: string;
+  /** The remedy as statements for the database's owner, each with its semicolon. `check --sql` gathers them. */
+  sql?: string[];
   /** It may pass by itself, so the pipeline reconnects and tries again. */
   retry?: boolean;
   /** The fault lies in the command line or the config: exit status 2. */
@@ -21,6 +23,7 @@ export class RowsiftError extends Error implements Problem {
   readonly code: string;
   readonly scope?: { table: TableId };
   readonly remedy: string;
+  readonly sql?: string[];
   readonly retry: boolean;
   readonly usage: boolean;
 
@@ -30,13 +33,14 @@ export class RowsiftError extends Error implements Problem {
     this.scope = problem.scope;
     this.cause = problem.cause;
     this.remedy = problem.remedy;
+    this.sql = problem.sql;
     this.retry = problem.retry ?? false;
     this.usage = problem.usage ?? false;
   }
 
   toJSON(): Problem {
-    const { code, scope, cause, remedy, retry, usage } = this;
-    return { code, scope, cause, remedy, retry, usage };
+    const { code, scope, cause, remedy, sql, retry, usage } = this;
+    return { code, scope, cause, remedy, sql, retry, usage };
   }
 }
 

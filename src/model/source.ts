@@ -1,5 +1,6 @@
 import type { Batch } from "./batch.ts";
 import type { RowsiftError } from "./errors.ts";
+import type { Finding } from "./finding.ts";
 import type { Selection, SqlFilter, Table, TableId, TableName } from "./table.ts";
 
 /** A place in the log between two transactions. Written and understood by one source. */
@@ -82,6 +83,22 @@ export interface Attachment {
   receipt?: string;
 }
 
+/** Something that makes the source keep its log, for this pipeline or for another reader. */
+export interface LogHold {
+  name: string;
+  own: boolean;
+  /** A reader is connected to it. */
+  active: boolean;
+  /** Absent once the source has given up on it. */
+  retainedBytes?: number;
+}
+
+export interface Backlog {
+  /** How much log lies after the position. */
+  bytes?: number;
+  slots: LogHold[];
+}
+
 /**
  * Reads see every transaction that `follow` has yielded or passed over. The engine calls `watch`,
  * `unwatch`, `read`, `lookup` and `evaluate` only while `follow` is suspended at an event, or before
@@ -101,6 +118,11 @@ export interface Source {
   checkFilter(table: Table, filter: SqlFilter): Promise<void>;
   /** Counts the rows that match. */
   count(selection: Selection): Promise<number>;
+
+  /** Tests what `attach` and `follow` will need, beyond what `inspect` does. Changes nothing. */
+  preflight?(attachment: Attachment | undefined): Promise<Finding[]>;
+  /** Measures the log. Changes nothing, and needs no `attach`. */
+  backlog?(attachment: Attachment | undefined): Promise<Backlog>;
 
   /** Takes hold of the log. Safe to repeat. Throws `logGap` if the position is out of reach. */
   attach(attachment: Attachment): Promise<{ position: Position; receipt?: string }>;

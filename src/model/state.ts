@@ -49,5 +49,7 @@ export interface State {
   /** Counts the claims on this pipeline. */
   epoch: number;
   checkpoint: Checkpoint;
+  /** When the last merge ran, in milliseconds since 1970. */
+  mergedAt?: number;
   tables: TableState[];
 }
