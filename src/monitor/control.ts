@@ -83,7 +83,7 @@ export async function serve(
 export function alreadyRunning({ name }: Identity): RowsiftError {
   return new RowsiftError({
     code: "ALREADY_RUNNING",
-    cause: `Another process is running pipeline "${name}" into this destination.`,
+    cause: `Another process is already running pipeline "${name}" into this destination.`,
     remedy: "Stop it first. To have it take up an edited config instead, send it SIGHUP.",
   });
 }

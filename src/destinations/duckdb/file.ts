@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import type { DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
 import type { Log } from "../../model/connector.ts";
 import { RowsiftError } from "../../model/errors.ts";
 import { scratchDirectory } from "../../model/scratch.ts";
 import { Turns, Wakeup } from "../../model/wakeup.ts";
+import { duckdb } from "./driver.ts";
 import { CATALOGUE, quoteText } from "./quote.ts";
 
 const IDLE_MILLISECONDS = 300;
@@ -76,7 +77,7 @@ export class DuckDbFile {
 
   private start(): Promise<DuckDBInstance> {
     this.instance ??= (async () => {
-      const instance = await DuckDBInstance.create(":memory:", {
+      const instance = await duckdb.DuckDBInstance.create(":memory:", {
         autoinstall_known_extensions: "false",
         autoload_known_extensions: "false",
         allow_community_extensions: "false",

@@ -1,15 +1,9 @@
-import {
-  type DuckDBConnection,
-  DuckDBTimestampTZValue,
-  type DuckDBType,
-  DuckDBTypeId,
-  type DuckDBValue,
-  type Json,
-  StatementType,
-} from "@duckdb/node-api";
+import type { DuckDBConnection, DuckDBType, DuckDBValue, Json } from "@duckdb/node-api";
 import type { QueryResult } from "../../model/destination.ts";
 import { RowsiftError } from "../../model/errors.ts";
+import { duckdb } from "./driver.ts";
 
+const { DuckDBTimestampTZValue, DuckDBTypeId, StatementType } = duckdb;
 const NESTED = [DuckDBTypeId.LIST, DuckDBTypeId.ARRAY, DuckDBTypeId.STRUCT, DuckDBTypeId.MAP];
 
 /** Runs a user's query. The answer goes to that user, so DuckDB's own words may too. */

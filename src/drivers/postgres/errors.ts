@@ -72,7 +72,7 @@ export function translateLogin(error: unknown, side: Side, config: pg.ClientConf
     return new RowsiftError({
       code: "LOGIN_FAILED",
       cause: `The login was refused by ${server}: ${message}.`,
-      remedy: `Check the ${side} URL, the role, and the server's pg_hba.conf and connection limits.`,
+      remedy: `Check the ${side} URL and its sslmode, the role, and the server's pg_hba.conf and connection limits.`,
       retry: PASSING.test(state),
     });
   }

@@ -11,7 +11,7 @@ export interface Fingerprint {
   slots: number;
   partitioned: boolean;
   /** The file of each part that holds rows, by its OID. */
-  files: Record<string, number>;
+  files: Record<string, string>;
   /** By column id. */
   columns: Record<string, ColumnFingerprint>;
   spellings: Record<string, string>;
@@ -60,7 +60,7 @@ export function defineTable(
       name: column.name,
       type: types.logical(column.typeOid, column.modifier),
       sourceType: column.typeName,
-      comparison: types.comparison(column.typeOid, column.collation),
+      comparison: types.comparison(column.typeOid, column.modifier, column.collation),
       ...((column.generated === "v" || (column.generated === "s" && !logsGenerated)) && { unlogged: true }),
     }),
   );

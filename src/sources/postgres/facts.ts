@@ -18,7 +18,8 @@ export interface MemberFacts {
   oid: number;
   kind: string;
   persistence: string;
-  file: number;
+  /** Changes when it is rewritten, and when it is detached and attached again. */
+  file: string;
   identity: "d" | "i" | "f" | "n";
   /** The identity index's columns; under FULL, the primary key's. Never a deferrable one's. */
   key: string[] | null;
@@ -76,13 +77,14 @@ export function factsQuery(version: number): string {
         'generated', a.attgenerated, 'version', a.xmin::text) order by a.attnum)
       from pg_attribute a where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped),
     'members', (
-      with recursive tree(oid) as (
-        select c.oid
-        union all select i.inhrelid from tree join pg_inherits i on i.inhparent = tree.oid
+      with recursive tree(oid, attached) as (
+        select c.oid, ''
+        union all select i.inhrelid, tree.attached || '/' || i.xmin from tree join pg_inherits i on i.inhparent = tree.oid
         where c.relkind = 'p' and not i.inhdetachpending)
       select json_agg((
         select json_build_object(
-          'oid', m.oid::int8, 'kind', m.relkind, 'persistence', m.relpersistence, 'file', m.relfilenode::int8,
+          'oid', m.oid::int8, 'kind', m.relkind, 'persistence', m.relpersistence,
+          'file', m.relfilenode || tree.attached,
           'identity', m.relreplident,
           'key', (
             select json_agg(a.attname order by k.place)

@@ -23,6 +23,8 @@ export interface Decoded {
   xids: number[];
   /** Tables that the server described anew, as it does after any DDL on them. */
   announced: Set<number>;
+  /** The partitions that rows came from, each named once, with the tables that they are published as. */
+  partitions: { oid: number; root: number }[];
   /** How long after its commit the last transaction was sent, in milliseconds. */
   delay: number;
 }
@@ -50,6 +52,8 @@ export class PgoutputDecoder {
   private readonly expectedRows = new Map<number, number>();
   private bytes: Buffer = Buffer.alloc(0);
   private decoded: Decoded = emptyResult();
+  /** The relation of the message just before, if that described one. */
+  private described = 0;
   private inTransaction = false;
   private xid = 0;
   private committedAt = 0;
@@ -77,10 +81,14 @@ export class PgoutputDecoder {
   }
 
   private message(start: number, end: number): void {
-    const { bytes } = this;
+    const { bytes, described } = this;
+    this.described = 0;
     const kind = start < end ? bytes[start] : 0;
     if (kind === INSERT || kind === UPDATE || kind === DELETE) {
-      const batch = this.batchFor(int32(bytes, start + 1) >>> 0);
+      const oid = int32(bytes, start + 1) >>> 0;
+      // Before a partition's first row the server describes the root, and then the partition.
+      if (described !== 0 && described !== oid) this.decoded.partitions.push({ oid: described, root: oid });
+      const batch = this.batchFor(oid);
       if (!batch) return;
       let at = start + 5;
       if (kind === UPDATE && bytes[at] !== NEW_ROW) at = this.row(batch.index, Op.Before, at + 1, end);
@@ -153,6 +161,7 @@ export class PgoutputDecoder {
 
   private relation(body: Buffer): void {
     const relation = readRelation(body);
+    this.described = relation.oid;
     this.decoded.announced.add(relation.oid);
     if (JSON.stringify(relation) === JSON.stringify(this.relations.get(relation.oid))) return;
     if (this.relations.has(relation.oid)) this.cut();
@@ -209,7 +218,7 @@ function readRelation(body: Buffer): Relation {
 }
 
 function emptyResult(): Decoded {
-  return { steps: [], xids: [], announced: new Set(), delay: 0 };
+  return { steps: [], xids: [], announced: new Set(), partitions: [], delay: 0 };
 }
 
 function int32(bytes: Buffer, at: number): number {

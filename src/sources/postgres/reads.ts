@@ -26,20 +26,20 @@ interface Cursor {
   pages: number;
   step: number;
   /** A rewrite moves rows to other pages. */
-  files: Record<string, number>;
+  files: Record<string, string>;
 }
 
 interface Scan {
   selection: Selection;
   condition?: string;
-  files?: Record<string, number>;
+  files?: Record<string, string>;
   onSnapshot?: (snapshot: Snapshot) => void;
 }
 
 /** Reads rows in short transactions, each under a lock that keeps the definition as it was given. */
 export class Reads {
   /** For each definition, the latest facts under which it was found to hold. */
-  private readonly confirmed = new WeakMap<Table, { digest: string; files: Record<string, number> }>();
+  private readonly confirmed = new WeakMap<Table, { digest: string; files: Record<string, string> }>();
 
   constructor(
     private readonly pool: Pool,
@@ -164,7 +164,7 @@ export class Reads {
   }
 
   /** The lock comes before the snapshot, since one older than a rewrite sees no rows. */
-  private async begin(client: pg.Client, table: Table): Promise<Record<string, number>> {
+  private async begin(client: pg.Client, table: Table): Promise<Record<string, string>> {
     const { oid } = fingerprintOf(table);
     await client.query(
       `begin isolation level repeatable read read only; lock table ${relation(table)} in access share mode`,

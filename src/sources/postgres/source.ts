@@ -15,6 +15,7 @@ import type {
 } from "../../model/source.ts";
 import type { Selection, SqlFilter, Table, TableId, TableName } from "../../model/table.ts";
 import { CatalogueReader } from "./catalogue.ts";
+import { fingerprintOf } from "./definition.ts";
 import { checkFilter, evaluate } from "./filters.ts";
 import { formatLsn, logEnd, parseLsn } from "./lsn.ts";
 import { OwnPublications, outwaitWriters } from "./publications.ts";
@@ -38,6 +39,8 @@ export class PostgresSource implements Source {
   private readonly reads: Reads;
   private readonly watchlist: Watchlist;
   private readonly stream: Stream;
+  /** Tables that have been watched in this form. Their open transactions stream whole, and need no waiting for. */
+  private readonly streamed = new Set<string>();
   private held?: { slot: Slot; publications?: OwnPublications };
 
   constructor(private readonly options: ConnectorOptions) {
@@ -90,7 +93,8 @@ export class PostgresSource implements Source {
 
   async enlist(tables: Table[]): Promise<Map<TableId, RowsiftError>> {
     const problems = (await this.held?.publications?.add(tables)) ?? new Map();
-    await outwaitWriters(this.pool, tables, this.options.log);
+    const unproven = tables.filter((table) => !this.streamed.has(streamedAs(table)));
+    await outwaitWriters(this.pool, unproven, this.options.log);
     return problems;
   }
 
@@ -99,6 +103,7 @@ export class PostgresSource implements Source {
   }
 
   watch({ table }: Selection): void {
+    this.streamed.add(streamedAs(table));
     this.watchlist.watch(table);
   }
 
@@ -180,4 +185,9 @@ export class PostgresSource implements Source {
       publications: endpoint.publication ? undefined : new OwnPublications(this.pool, name, version),
     };
   }
+}
+
+function streamedAs(table: Table): string {
+  const { oid, membership, spellings } = fingerprintOf(table);
+  return JSON.stringify([oid, membership, spellings]);
 }

@@ -49,10 +49,13 @@ export class Stream {
       const frames = await replication.take(
         behind && this.marks.length === 0 ? LINGER_MILLISECONDS : behind ? 10 : 0,
       );
-      const { steps, xids, announced, delay } = decoder.decode(frames);
+      const { steps, xids, announced, partitions, delay } = decoder.decode(frames);
       behind = delay > BACKLOG_MILLISECONDS || (behind && xids.length === 0 && frames.length > 4096);
       await visibility.waitFor(xids);
-      yield* watchlist.check([...new Set([...announced, ...watchlist.unchecked])]);
+      yield* watchlist.check([
+        ...new Set([...announced, ...partitions.map(({ root }) => root), ...watchlist.unchecked]),
+      ]);
+      yield* watchlist.checkPartitions(partitions);
       if (Date.now() >= alarmAt) {
         const start = Date.now();
         yield* watchlist.checkAll();

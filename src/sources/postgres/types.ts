@@ -110,11 +110,11 @@ export class TypeCatalogue {
     return { kind: "other", name: `${type.name}(${modifier})` };
   }
 
-  comparison(oid: number, collationOid: number): Column["comparison"] {
+  comparison(oid: number, modifier: number, collationOid: number): Column["comparison"] {
     const type = this.types.get(oid);
-    if (type?.base) return this.comparison(type.base, collationOid);
+    if (type?.base) return this.comparison(type.base, type.modifier, collationOid);
     if (!type || oid >= FIRST_USER_OID) return "source";
-    if (type.name === "text" || type.name === "varchar") {
+    if (type.name === "text" || type.name === "varchar" || (type.name === "bpchar" && modifier >= 0)) {
       const collation = this.collation(collationOid);
       if (collation?.bytewise) return "ordered";
       return collation?.deterministic ? "equality" : "source";

@@ -6,7 +6,7 @@ import type { CatalogueReader } from "./catalogue.ts";
 import { fingerprintOf } from "./definition.ts";
 import { continues, definitionOf, placesOf, sameColumns } from "./difference.ts";
 import { logEnd } from "./lsn.ts";
-import type { Step } from "./pgoutput.ts";
+import type { Decoded, Step } from "./pgoutput.ts";
 import { refuseToBeSynchronous } from "./server.ts";
 import { CURRENT_SNAPSHOT, type Snapshot } from "./snapshot.ts";
 
@@ -103,6 +103,16 @@ export class Watchlist {
         this.waiting.add(watched);
       } else if (watched.table.fingerprint !== now.table.fingerprint) {
         yield redefine(watched, now.table);
+      }
+    }
+  }
+
+  /** A partition that the catalogue does not list was detached or dropped before it was ever seen there. */
+  *checkPartitions(partitions: Decoded["partitions"]): Generator<StreamEvent> {
+    for (const { oid, root } of partitions) {
+      const watched = this.tables.get(root);
+      if (watched && !(oid in fingerprintOf(watched.coming?.table ?? watched.table).files)) {
+        yield this.giveUp(root, watched);
       }
     }
   }
