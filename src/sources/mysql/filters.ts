@@ -79,7 +79,7 @@ export async function checkFilter(server: Server, table: Table, filter: SqlFilte
 
 /** Some comparisons mean one thing for a table's column and another for its value. Returns what to write. */
 function quirkAt(tokens: Token[], at: number, sourceType: string, required: boolean): string | undefined {
-  const { name } = parseSourceType(sourceType);
+  const { name, scale } = parseSourceType(sourceType);
   const near = (distance: number) => keyword(tokens[at + distance]);
   const operands = [-1, 1].map((step) => {
     let distance = step;
@@ -91,6 +91,9 @@ function quirkAt(tokens: Token[], at: number, sourceType: string, required: bool
     if (numeric || ARITHMETIC.includes(near(-1)) || ARITHMETIC.includes(near(1))) {
       return "Compare it with its labels, and not with their numbers.";
     }
+  }
+  if ((name === "float" || name === "double") && scale > 0 && ["IN", "BETWEEN", "NOT"].includes(near(1))) {
+    return "Compare it with =, < or >, which round it to its decimals as IN and BETWEEN do not.";
   }
   if (name === "year" && !ARITHMETIC.includes(near(1)) && operands.some((word) => /^[1-9]\d?$/.test(word))) {
     return "Write years with four digits.";
@@ -108,7 +111,7 @@ export async function evaluate(
   values: Batch,
 ): Promise<Uint8Array> {
   const columns = filter.columns.map((column) => table.columns[column]);
-  const literals = columns.map(literalsOf);
+  const literals = columns.map((column) => literalsOf(column, "filter"));
   const verdicts = new Uint8Array(values.rows);
   for (let row = 0; row < values.rows; ) {
     const selects: string[] = [];

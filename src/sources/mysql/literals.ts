@@ -4,7 +4,7 @@ import type { Column } from "../../model/table.ts";
 import { parseSourceType } from "./column-types.ts";
 
 /** Makes canonical values into SQL that has the column's own type and collation, and so compares as it does. */
-export function literalsOf({ type, sourceType }: Column): (value: Cell) => string {
+export function literalsOf({ type, sourceType }: Column, use: "key" | "filter"): (value: Cell) => string {
   const { name, size, scale, charset, collation } = parseSourceType(sourceType);
   const cast = (target: string, spell = quoteText) => {
     return (value: Cell) => `CAST(${typeof value === "string" ? spell(value) : "NULL"} AS ${target})`;
@@ -15,8 +15,8 @@ export function literalsOf({ type, sourceType }: Column): (value: Cell) => strin
     case "decimal":
       return cast(`DECIMAL(${size}, ${scale})`);
     case "float":
-      // FLOAT(7,2) compares to two decimals.
-      return cast(size > 0 && size <= 65 ? `DECIMAL(${size}, ${scale})` : name);
+      // A filter compares a FLOAT(7,2) to two decimals, but a list of keys compares it exactly.
+      return cast(use === "filter" && size > 0 && size <= 65 ? `DECIMAL(${size}, ${scale})` : name);
     case "date":
     case "json":
     case "uuid":

@@ -84,7 +84,7 @@ export class Reader {
   lookup(selection: Selection, keys: Batch): Promise<Batch[]> {
     const { table } = selection;
     const columns = selection.key.map((column) => table.columns[column]);
-    const literals = columns.map(literalsOf);
+    const literals = columns.map((column) => literalsOf(column, "key"));
     const names = columns.map(({ name }) => quoteName(name));
     return this.reading(table, async (connection) => {
       await this.begin(connection, table);
