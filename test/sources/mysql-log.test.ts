@@ -5,8 +5,17 @@ import { MysqlGtids } from "../../src/sources/mysql/gtids.ts";
 import { sorted } from "../support/rows.ts";
 import type { MysqlTestSource } from "../support/sources/mysql.ts";
 import { changesIn, Follower, rowsOf, whole } from "./follower.ts";
-import { BOTH, create, followed, MARIADB, MYSQL, noticesIn, prepared, WITHOUT_GTIDS } from "./mysql/support.ts";
 import { relay } from "./mysql/relay.ts";
+import {
+  BOTH,
+  create,
+  followed,
+  MARIADB,
+  MYSQL,
+  noticesIn,
+  prepared,
+  WITHOUT_GTIDS,
+} from "./mysql/support.ts";
 
 const PAIRS = "create table t (id int primary key, n int)";
 const ALL = [
@@ -40,7 +49,9 @@ async function purge(database: MysqlTestSource): Promise<void> {
 describe.each(ALL)("$name", ({ server }) => {
   test("the stream crosses from file to file, and resumes in a later one", async () => {
     const stage = await followed(server, PAIRS);
-    await stage.database.run("insert into t values (1, 1); flush binary logs; insert into t values (2, 2); flush binary logs");
+    await stage.database.run(
+      "insert into t values (1, 1); flush binary logs; insert into t values (2, 2); flush binary logs",
+    );
     expect(changesIn(await stage.follower.drain())).toHaveLength(2);
 
     const resume = await pause(stage);
@@ -68,7 +79,9 @@ describe.each(ALL)("$name", ({ server }) => {
     const resume = await pause(stage);
     // Files are told apart by the second in which they were begun.
     await sleep(1100);
-    await stage.database.run(`${reset}; ${[1, 2, 3, 4].map((id) => `insert into t values (${id}, 0)`).join(";")}`);
+    await stage.database.run(
+      `${reset}; ${[1, 2, 3, 4].map((id) => `insert into t values (${id}, 0)`).join(";")}`,
+    );
     await expect(resume()).rejects.toMatchObject({ code: "LOG_GAP" });
   });
 
@@ -109,7 +122,8 @@ describe.each(ALL)("$name", ({ server }) => {
     const stage = await followed(server, PAIRS);
     const { database, follower } = stage;
     const [first, second] = [await database.session(), await database.session()];
-    const work = (xid: string, id: number) => `xa start '${xid}'; insert into t values (${id}, 0); xa end '${xid}'`;
+    const work = (xid: string, id: number) =>
+      `xa start '${xid}'; insert into t values (${id}, 0); xa end '${xid}'`;
     await first.run(`${work("kept", 1)}; xa prepare 'kept'`);
     await second.run(`${work("undone", 2)}; xa prepare 'undone'`);
     await database.run(`${work("quick", 3)}; xa commit 'quick' one phase`);
@@ -127,14 +141,16 @@ describe.each(ALL)("$name", ({ server }) => {
 
 describe.each(BOTH)("$flavor", (server) => {
   test("a minimal image leaves cells unknown, and says which row changed", async () => {
-    const { database, follower } = await followed(server, "create table t (id int primary key, n int default 5, note text)");
+    const { database, follower } = await followed(
+      server,
+      "create table t (id int primary key, n int default 5, note text)",
+    );
     await database.run(`set binlog_row_image = MINIMAL; insert into t (id, note) values (1, 'a');
       update t set n = 6; update t set id = 2;
       set binlog_row_image = NOBLOB; update t set n = 7; delete from t`);
     expect(changesIn(await follower.drain())).toEqual([
       ["insert", "1", undefined, "a"],
-      ["before", "1", undefined, undefined],
-      ["update", undefined, "6", undefined],
+      ["update", "1", "6", undefined],
       ["before", "1", undefined, undefined],
       ["update", "2", undefined, undefined],
       ["update", "2", "7", undefined],
@@ -142,17 +158,21 @@ describe.each(BOTH)("$flavor", (server) => {
     ]);
   });
 
-  test("a minimal image has the generated columns that an update changed", async () => {
-    const { database, follower } = await followed(
+  test("a generated column that a minimal image leaves out is marked, so that it is read again", async () => {
+    const { database, follower, table } = await followed(
       server,
       "create table t (id int primary key, n int, v int as (n + 1) virtual, s int as (n + 2) stored); insert into t (id, n) values (1, 0)",
     );
     await database.run("set binlog_row_image = MINIMAL; update t set n = 10");
-    expect(changesIn(await follower.drain()).at(-1)?.slice(2)).toEqual(["10", "11", "12"]);
+    const virtual = table.columns[2].unlogged ? undefined : "11";
+    expect(changesIn(await follower.drain())).toEqual([["update", "1", "10", virtual, "12"]]);
   });
 
   test("compressed events are read like any others", async () => {
-    const { database, follower } = await followed(server, "create table t (id int primary key, note longtext)");
+    const { database, follower } = await followed(
+      server,
+      "create table t (id int primary key, note longtext)",
+    );
     if (server === MARIADB) {
       await database.run("set global log_bin_compress = ON, global log_bin_compress_min_len = 10");
       onTestFinished(() => database.run("set global log_bin_compress = OFF"));
@@ -160,11 +180,14 @@ describe.each(BOTH)("$flavor", (server) => {
       await database.run("set binlog_transaction_compression = ON");
     }
     await database.run("truncate table t; insert into t values (1, repeat('q', 3000000))");
-    for (let step = 1; step < 1000; step *= 2) await database.run(`insert into t select id + ${step}, sha2(id + ${step}, 512) from t`);
+    for (let step = 1; step < 1000; step *= 2)
+      await database.run(`insert into t select id + ${step}, sha2(id + ${step}, 512) from t`);
     await database.run("update t set note = concat(note, '!'); delete from t where id = 2");
     const changes = changesIn(await follower.drain());
 
-    const events = await database.query(`show binlog events in '${(await database.query("show binary logs")).at(-1)?.[0]}'`);
+    const events = await database.query(
+      `show binlog events in '${(await database.query("show binary logs")).at(-1)?.[0]}'`,
+    );
     expect(events.map(([, , type]) => type).join()).toMatch(/Transaction_payload|Update_rows_compressed/);
     expect(changes.map(([op]) => op).join()).toMatch(/^truncate(,insert){1024}(,update){1024},delete$/);
     const updated = changes.filter(([op, id]) => op === "update" && id !== "2").map(([, ...row]) => row);
@@ -172,8 +195,13 @@ describe.each(BOTH)("$flavor", (server) => {
   });
 
   test("a transaction larger than a batch comes in parts, with no commit between them", async () => {
-    const { database, follower } = await followed(server, "create table t (id int primary key, note longtext)");
-    await database.transaction(Array.from({ length: 40 }, (_, id) => `insert into t values (${id}, repeat('x', 1000000))`));
+    const { database, follower } = await followed(
+      server,
+      "create table t (id int primary key, note longtext)",
+    );
+    await database.transaction(
+      Array.from({ length: 40 }, (_, id) => `insert into t values (${id}, repeat('x', 1000000))`),
+    );
     const kinds = (await follower.drain()).map(({ kind }) => kind);
     expect(kinds.join(" ")).toMatch(/^(commit )*(rows ){3,}(commit )+mark$/);
   });
@@ -184,20 +212,14 @@ describe.each(BOTH)("$flavor", (server) => {
     expect(noticesIn(await follower.drain())).toEqual(["stale"]);
   });
 
-  test("rows that were rolled back but stayed in the log are not delivered", async () => {
-    const { database, follower } = await followed(server, `${PAIRS}; create table lax (n int) engine MyISAM`);
-    await database.run(`insert into t values (1, 1); begin; insert into t values (2, 2); savepoint s;
-      insert into lax values (1); insert into t values (3, 3); rollback to s; commit`);
-    const events = await follower.drain();
-    expect(changesIn(events)).toEqual([["insert", "1", "1"]]);
-    expect(noticesIn(events)).toEqual(["stale"]);
-  });
-
   test.each([
     { code: "BINLOG_DAMAGED", mend: false },
     { code: "BINLOG_NOT_UNDERSTOOD", mend: true },
   ])("$code stops the stream before the transaction", async ({ code, mend }) => {
-    const { database, follower, selection } = await followed(server, "create table t (id int primary key, note text)");
+    const { database, follower, selection } = await followed(
+      server,
+      "create table t (id int primary key, note text)",
+    );
     const url = await relay(database.url, "tampered", mend);
     const through = new Follower({ ...database, url }, create, follower.attachment);
     await through.follow([selection]);
@@ -210,15 +232,23 @@ describe.each(BOTH)("$flavor", (server) => {
   });
 
   test("a load's cursor resumes in another process, and shows no key", async () => {
-    const { database, follower, selection } = await followed(server, "create table t (id varchar(40) primary key); insert into t values ('private')");
-    for (let step = 0; step < 11; step++) await database.run(`insert into t select concat(id, '${step.toString(16)}') from t`);
+    const { database, follower, selection } = await followed(
+      server,
+      "create table t (id varchar(40) primary key); insert into t values ('private')",
+    );
+    for (let step = 0; step < 11; step++)
+      await database.run(`insert into t select concat(id, '${step.toString(16)}') from t`);
     const first = await follower.round(selection, { milliseconds: 0 });
     const cursor = first.at(-1)?.cursor as string;
     const rest = await new Follower(database, create).round(selection, { cursor, milliseconds: 10_000 });
 
     expect(cursor + Buffer.from(cursor, "base64url")).not.toMatch(/private|70726976617465/i);
-    expect(sorted(rowsOf([...first, ...rest].map(({ batch }) => batch)))).toEqual(sorted(await database.query("select id from t")));
-    await expect(follower.round(selection, { cursor: "forged", milliseconds: 0 })).rejects.toMatchObject({ code: "TABLE_CHANGED" });
+    expect(sorted(rowsOf([...first, ...rest].map(({ batch }) => batch)))).toEqual(
+      sorted(await database.query("select id from t")),
+    );
+    await expect(follower.round(selection, { cursor: "forged", milliseconds: 0 })).rejects.toMatchObject({
+      code: "TABLE_CHANGED",
+    });
   });
 
   test("a read gives way to a lock", async () => {
@@ -228,24 +258,34 @@ describe.each(BOTH)("$flavor", (server) => {
   });
 });
 
-test.each(ALL)("$name: a read waits for a transaction that is logged but not yet visible", async ({ server }) => {
-  const { database, follower, source, selection } = await followed(server, PAIRS);
-  const [prefix, install] =
-    server === MARIADB ? ["rpl_semi_sync_master", "do 0"] : ["rpl_semi_sync_source", "install plugin rpl_semi_sync_source soname 'semisync_source.so'"];
-  await database.run(`${install}; set global ${prefix}_wait_point = AFTER_SYNC, global ${prefix}_timeout = 700, global ${prefix}_enabled = ON`);
-  onTestFinished(() => database.run(`set global ${prefix}_enabled = OFF`));
-  const committing = (await database.session()).run("insert into t values (1, 1)");
-  while ((await follower.next()).kind !== "rows");
+test.each(ALL)(
+  "$name: a read waits for a transaction that is logged but not yet visible",
+  async ({ server }) => {
+    const { database, follower, source, selection } = await followed(server, PAIRS);
+    const [prefix, install] =
+      server === MARIADB
+        ? ["rpl_semi_sync_master", "do 0"]
+        : ["rpl_semi_sync_source", "install plugin rpl_semi_sync_source soname 'semisync_source.so'"];
+    await database.run(
+      `${install}; set global ${prefix}_wait_point = AFTER_SYNC, global ${prefix}_timeout = 700, global ${prefix}_enabled = ON`,
+    );
+    onTestFinished(() => database.run(`set global ${prefix}_enabled = OFF`));
+    const committing = (await database.session()).run("insert into t values (1, 1)");
+    while ((await follower.next()).kind !== "rows");
 
-  expect(rowsOf((await source.lookup(selection, batchOf(1, [["1"]]))).batches)).toEqual([["1", "1"]]);
-  await committing;
-});
+    expect(rowsOf((await source.lookup(selection, batchOf(1, [["1"]]))).batches)).toEqual([["1", "1"]]);
+    await committing;
+  },
+);
 
 test("a gap in the GTIDs is kept, with and without a tag", async () => {
   const stage = await followed(MYSQL, PAIRS);
   const uuid = "aaaaaaaa-0000-0000-0000-0000000000f1";
-  const as = (gtid: string, id: number) => `set gtid_next = '${uuid}:${gtid}'; insert into t values (${id}, 0); set gtid_next = AUTOMATIC`;
-  await stage.database.run([as("1", 1), as("3", 3), as("blue:1", 11), as("blue:9007199254740993", 13)].join(";"));
+  const as = (gtid: string, id: number) =>
+    `set gtid_next = '${uuid}:${gtid}'; insert into t values (${id}, 0); set gtid_next = AUTOMATIC`;
+  await stage.database.run(
+    [as("1", 1), as("3", 3), as("blue:1", 11), as("blue:9007199254740993", 13)].join(";"),
+  );
   expect(changesIn(await stage.follower.drain())).toHaveLength(4);
 
   const resume = await pause(stage);
@@ -254,18 +294,33 @@ test("a gap in the GTIDs is kept, with and without a tag", async () => {
   expect(changesIn(await resumed.drain()).map(([, id]) => id)).toEqual(["2", "12"]);
   const [[executed]] = await stage.database.query("select @@global.gtid_executed");
   const members = (text: string) => String(new MysqlGtids(text)).split(",").sort();
-  expect(members(JSON.parse(resumed.attachment.position as string).gtids)).toEqual(members(executed as string));
+  expect(members(JSON.parse(resumed.attachment.position as string).gtids)).toEqual(
+    members(executed as string),
+  );
 });
 
 test("each of MariaDB's domains resumes from its own place", async () => {
   const stage = await followed(MARIADB, PAIRS);
-  const within = (domain: number, id: number) => `set gtid_domain_id = ${domain}; insert into t values (${id}, 0)`;
+  const within = (domain: number, id: number) =>
+    `set gtid_domain_id = ${domain}; insert into t values (${id}, 0)`;
   await stage.database.run(`${within(7, 1)}; ${within(0, 2)}`);
   await stage.follower.drain();
   const resume = await pause(stage);
   await stage.database.run(`${within(7, 3)}; ${within(8, 4)}; ${within(0, 5)}`);
   expect(changesIn(await (await resume()).drain()).map(([, id]) => id)).toEqual(["3", "4", "5"]);
 });
+
+  test("rows that MariaDB rolled back but left in the log are not delivered", async () => {
+    const { database, follower } = await followed(
+      MARIADB,
+      `${PAIRS}; create table lax (n int) engine MyISAM`,
+    );
+    await database.run(`insert into t values (1, 1); begin; insert into t values (2, 2); savepoint s;
+      insert into lax values (1); insert into t values (3, 3); rollback to s; commit`);
+    const events = await follower.drain();
+    expect(changesIn(events)).toEqual([["insert", "1", "1"]]);
+    expect(noticesIn(events)).toEqual(["stale"]);
+  });
 
 describe("partial JSON", () => {
   const DOCUMENTS = `create table t (id int primary key, other json, j json);
@@ -283,9 +338,13 @@ describe("partial JSON", () => {
       `json_set(j, '$.b', json_array(1, json_object()), '$."two words"[9]', 7)`,
     ]) {
       await database.run(`update t set j = ${change}`);
-      expect(changesIn(await follower.drain())).toEqual([["update", ...(await database.query("select * from t"))[0]]]);
+      expect(changesIn(await follower.drain())).toEqual([
+        ["update", ...(await database.query("select * from t"))[0]],
+      ]);
     }
-    const events = await database.query(`show binlog events in '${(await database.query("show binary logs")).at(-1)?.[0]}'`);
+    const events = await database.query(
+      `show binlog events in '${(await database.query("show binary logs")).at(-1)?.[0]}'`,
+    );
     expect(events.filter(([, , type]) => type === "Update_rows_partial").length).toBeGreaterThanOrEqual(4);
   });
 

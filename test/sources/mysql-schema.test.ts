@@ -2,13 +2,24 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { batchOf } from "../../src/model/batch-builder.ts";
 import type { SqlFilter, Table } from "../../src/model/table.ts";
 import { changesIn, Follower, whole } from "./follower.ts";
-import { BOTH, create, followed, MARIADB, MYSQL, noticesIn, prepared, WITHOUT_GTIDS } from "./mysql/support.ts";
+import {
+  BOTH,
+  create,
+  followed,
+  MARIADB,
+  MYSQL,
+  noticesIn,
+  prepared,
+  WITHOUT_GTIDS,
+} from "./mysql/support.ts";
 
 const TABLES = `create table t (id int primary key, a int, b varchar(9), key by_a (a)); create table other like t;
   insert into t values (1, 2, 'three')`;
 
 function filterOn(table: Table, sql: string, ...functions: string[]): SqlFilter {
-  const columns = table.columns.flatMap(({ name }, at) => (new RegExp(`\\b${name}\\b`).test(sql) ? [at] : []));
+  const columns = table.columns.flatMap(({ name }, at) =>
+    new RegExp(`\\b${name}\\b`).test(sql) ? [at] : [],
+  );
   return { sql, columns, functions: functions.map((name) => ({ name })), operators: [] };
 }
 
@@ -37,7 +48,11 @@ describe.each(BOTH)("$flavor", (server) => {
       insert into t values ('y', 4, 2.5, 'new')`);
     const events = await follower.drain();
 
-    expect(events.flatMap((event) => (event.kind === "schema" ? [event.table.columns.map(({ name }) => name)] : []))).toEqual([
+    expect(
+      events.flatMap((event) =>
+        event.kind === "schema" ? [event.table.columns.map(({ name }) => name)] : [],
+      ),
+    ).toEqual([
       ["id", "c,d", "b"],
       ["e", "id", "c,d", "b"],
     ]);
@@ -57,7 +72,7 @@ describe.each(BOTH)("$flavor", (server) => {
     "alter table t rename column a to z",
     "alter table t drop primary key",
     "rename table t to swap, other to t, swap to other",
-    "set sql_mode = ANSI_QUOTES; alter table \"t\" rename to gone; alter table other rename as t",
+    'set sql_mode = ANSI_QUOTES; alter table "t" rename to gone; alter table other rename as t',
     "drop table if exists nothing, t; create table t like other",
     "set sql_log_bin = 0; alter table t modify a int unsigned; set sql_log_bin = 1; insert into t values (2, 4000000000, '')",
     "set sql_log_bin = 0; alter table t modify a int after b; set sql_log_bin = 1; insert into t values (2, '', 1)",
@@ -82,8 +97,13 @@ describe.each(BOTH)("$flavor", (server) => {
   );
 
   test("a TRUNCATE is recognised in the client's character set, and only for its own table", async () => {
-    const { database, follower } = await followed(server, "create table `é` (id int primary key); create table `É` like `é`", "é");
-    const inLatin1 = (sql: string) => `set @sql = convert('${sql}' using latin1); set names latin1; prepare s from @sql; execute s; set names utf8mb4`;
+    const { database, follower } = await followed(
+      server,
+      "create table `é` (id int primary key); create table `É` like `é`",
+      "é",
+    );
+    const inLatin1 = (sql: string) =>
+      `set @sql = convert('${sql}' using latin1); set names latin1; prepare s from @sql; execute s; set names utf8mb4`;
     await database.run(`${inLatin1("truncate `É`")}; ${inLatin1("truncate /* all */ table `é`")}`);
     expect(changesIn(await follower.drain())).toEqual([["truncate", undefined]]);
   });
@@ -96,7 +116,9 @@ describe.each(BOTH)("$flavor", (server) => {
 
     test("an update that cascades, from however far, starts a load", async () => {
       const { database, follower } = await followed(server, family("on update cascade"));
-      await database.run("update top set n = 1; insert into top values (5, 0); delete from top where id = 5; create index by_n on top (n)");
+      await database.run(
+        "update top set n = 1; insert into top values (5, 0); delete from top where id = 5; create index by_n on top (n)",
+      );
       expect(noticesIn(await follower.drain())).toEqual([]);
       await database.run("update top set id = 2");
       expect(noticesIn(await follower.drain())).toEqual(["stale"]);
@@ -114,7 +136,9 @@ describe.each(BOTH)("$flavor", (server) => {
 
     test("adding such a key to a streaming table is noticed", async () => {
       const { database, follower } = await followed(server, TABLES);
-      await database.run("set foreign_key_checks = 0; alter table t add foreign key (a) references other (id) on delete set null");
+      await database.run(
+        "set foreign_key_checks = 0; alter table t add foreign key (a) references other (id) on delete set null",
+      );
       expect(noticesIn(await follower.drain())).toEqual(["stale"]);
     });
   });
@@ -133,14 +157,41 @@ describe.each(BOTH)("$flavor", (server) => {
     const table = await follower.table("t");
     const rows = await follower.read(whole(table));
     for (const sql of [
-      "ci like 's%'", "ci = 'SE'", "ci > 'SB'", "bin = 'a'", "bin like 'a'", "sv = 'y'", "raw = 'ab'", "e > 'b'", "e in ('A')",
-      "find_in_set('x', s)", "s = 'y'", "f = 1.1 or f = 0.5", "f > 1.1", "m = 1.1", "d < '2012-01-01'", "year(d) = 2011", "d is null",
-      "span < '00:00:00'", "span > '24:00:00'", "y > 2000", "bits & 4", "bits = b'101'", "big > 9223372036854775807",
-      "json_extract(j, '$.a') = 1", "at > '2020-01-01 09:59:59'", "not (ci = 'ta' or e = 'z')",
+      "ci like 's%'",
+      "ci = 'SE'",
+      "ci > 'SB'",
+      "ci = 'sa' collate utf8mb4_bin",
+      "concat(sv, ci) = 'uSE'",
+      "bin = 'a'",
+      "bin like 'a'",
+      "sv = 'y'",
+      "raw = 'ab'",
+      "e > 'b'",
+      "e in ('A')",
+      "find_in_set('x', s)",
+      "s = 'y'",
+      "f = 1.1 or f = 0.5",
+      "f > 1.1",
+      "m = 1.1",
+      "d < '2012-01-01'",
+      "year(d) = 2011",
+      "d is null",
+      "span < '00:00:00'",
+      "span > '24:00:00'",
+      "y > 2000",
+      "bits & 4",
+      "bits = b'101'",
+      "big > 9223372036854775807",
+      "json_extract(j, '$.a') = 1",
+      "at > '2020-01-01 09:59:59'",
+      "not (ci = 'ta' or e = 'z')",
     ]) {
       const filter = filterOn(table, sql);
       await source.checkFilter(table, filter);
-      const values = batchOf(filter.columns.length, rows.map((row) => filter.columns.map((column) => row[column])));
+      const values = batchOf(
+        filter.columns.length,
+        rows.map((row) => filter.columns.map((column) => row[column])),
+      );
       const verdicts = await source.evaluate(table, filter, values);
       const kept = rows.filter((_, row) => verdicts[row] === 1).map(([id]) => [id]);
       expect.soft(kept, sql).toEqual(await database.query(`select id from t where ${sql} order by id`));
@@ -149,7 +200,10 @@ describe.each(BOTH)("$flavor", (server) => {
   });
 
   test("a filter that could go stale, or that only a table can answer, is refused", async () => {
-    const { follower, source } = await prepared(server, "create table t (id int primary key, e enum('a'), d date not null, y year)");
+    const { follower, source } = await prepared(
+      server,
+      "create table t (id int primary key, e enum('a'), d date not null, y year)",
+    );
     const table = await follower.table("t");
     const verdict = (sql: string, ...functions: string[]) =>
       source.checkFilter(table, filterOn(table, sql, ...functions)).catch(({ code }) => code);
@@ -198,7 +252,9 @@ describe.each(BOTH)("$flavor", (server) => {
 test("without GTIDs, MySQL's account also needs PROCESS", async () => {
   const { database, source } = await prepared(WITHOUT_GTIDS, TABLES);
   await database.run(`revoke process on *.* from ${database.account}`);
-  await expect(source.inspect(() => true)).rejects.toMatchObject({ remedy: `Run GRANT PROCESS ON *.* TO ${database.account};` });
+  await expect(source.inspect(() => true)).rejects.toMatchObject({
+    remedy: `Run GRANT PROCESS ON *.* TO ${database.account};`,
+  });
 });
 
 test("MariaDB's system-versioned tables are refused", async () => {
@@ -207,7 +263,10 @@ test("MariaDB's system-versioned tables are refused", async () => {
 });
 
 test("MySQL's generated invisible primary key is the key", async () => {
-  const { database, follower, table } = await followed(MYSQL, "set sql_generate_invisible_primary_key = ON; create table t (n int)");
+  const { database, follower, table } = await followed(
+    MYSQL,
+    "set sql_generate_invisible_primary_key = ON; create table t (n int)",
+  );
   await database.run("insert into t values (5)");
   expect([table.key, changesIn(await follower.drain())]).toEqual([["my_row_id"], [["insert", "1", "5"]]]);
 });

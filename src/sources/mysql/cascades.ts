@@ -13,9 +13,9 @@ export interface ForeignKey {
   name: string;
   columns: string[];
   parent: Tripwire;
-  /** Whether the server changes the child's rows by itself. */
-  onDelete: boolean;
-  onUpdate: boolean;
+  /** CASCADE or SET NULL, if the server changes the child's rows by itself. */
+  onDelete?: string;
+  onUpdate?: string;
 }
 
 export interface Creation {
@@ -45,7 +45,7 @@ function foreignKeyIn(item: Token[], table: TableName): ForeignKey | undefined {
   sql.take("(");
   const parent = { ...referenced, columns: names() };
   const rules = sql.list()[0].map(keyword).join(" ");
-  const acts = (event: string) => new RegExp(`ON ${event} (CASCADE|SET NULL)`).test(rules);
+  const acts = (event: string) => new RegExp(`ON ${event} (CASCADE|SET NULL)`).exec(rules)?.[1];
   return { table, name, columns, parent, onDelete: acts("DELETE"), onUpdate: acts("UPDATE") };
 }
 
@@ -60,7 +60,9 @@ export async function cascadesInto(
   const tripwires = new Map<string, Tripwire>();
   const keys = [...own];
   for (const key of keys) {
-    if (key.onDelete) return { tripwires: [], unfollowable: key };
+    // Further up, a cascaded delete is stopped by the key below it, but a SET NULL goes on as an update.
+    const reachesTable = key.onDelete === "SET NULL" || (key.onDelete && own.includes(key));
+    if (reachesTable) return { tripwires: [], unfollowable: key };
     const { parent } = key;
     const id = `${tableId(parent)} ${parent.columns}`;
     if (!key.onUpdate || tripwires.has(id)) continue;

@@ -70,9 +70,11 @@ export async function estimateRows(server: Server, { schema, name }: TableName):
 /** Invisible and generated columns are listed too. */
 export async function readColumns(connection: Connection, table: TableName) {
   const rows = await records(connection, `SHOW FULL COLUMNS FROM ${quoteTable(table)}`);
-  const columns = rows.map(({ Field, Type, Collation }) => {
+  const columns = rows.map(({ Field, Type, Collation, Extra }) => {
     const collate = Collation && Collation !== "binary" ? ` collate ${Collation}` : "";
-    return columnOf(Field as string, Type + collate);
+    // MariaDB leaves a virtual column out of a minimal image, even when the update changes it.
+    const unlogged = connection.mariadb && Extra?.includes("VIRTUAL");
+    return { ...columnOf(Field as string, Type + collate), ...(unlogged && { unlogged }) };
   });
   return {
     columns,

@@ -82,6 +82,10 @@ export class Charsets {
       if (Number(code) < short.length) short[Number(code)] = point;
       else long.set(Number(code), point);
     }
+    // In some sets the server counts the first part of a character as a whole one.
+    for (const [code] of rows) {
+      for (let part = Number(code) >>> 8; part > 0; part >>>= 8) if (part < short.length) short[part] = -1;
+    }
     return (bytes, at, end) => {
       const first = bytes[at];
       if (short[first] >= 0) return short[first] * 8 + 1;

@@ -2,7 +2,7 @@ import { MysqlError } from "../../drivers/mysql/errors.ts";
 import { quoteName, quoteTable } from "../../drivers/mysql/quote.ts";
 import { type Batch, cellAt } from "../../model/batch.ts";
 import { RowsiftError } from "../../model/errors.ts";
-import type { SqlFilter, Table } from "../../model/table.ts";
+import type { Column, SqlFilter, Table } from "../../model/table.ts";
 import { readColumns } from "./catalogue.ts";
 import { parseSourceType } from "./column-types.ts";
 import { literalsOf } from "./literals.ts";
@@ -112,19 +112,12 @@ export async function evaluate(
 ): Promise<Uint8Array> {
   const columns = filter.columns.map((column) => table.columns[column]);
   const literals = columns.map((column) => literalsOf(column, "filter"));
+  const heading = headingOf(columns);
   const verdicts = new Uint8Array(values.rows);
   for (let row = 0; row < values.rows; ) {
-    const selects: string[] = [];
-    for (
-      let size = 0;
-      row < values.rows && selects.length < ROWS_PER_STATEMENT && size < BYTES_PER_STATEMENT;
-      row++
-    ) {
-      const cells = literals.map((literal, column) => {
-        const sql = literal(cellAt(values, row, column));
-        return selects.length === 0 ? `${sql} AS ${quoteName(columns[column].name)}` : sql;
-      });
-      selects.push(`SELECT ${[`${row} AS ${ROW_NUMBER}`, ...cells].join(", ")}`);
+    const selects = [heading];
+    for (let size = 0; row < values.rows && selects.length < ROWS_PER_STATEMENT && size < BYTES_PER_STATEMENT; row++) {
+      selects.push(`SELECT ${[row, ...literals.map((literal, column) => literal(cellAt(values, row, column)))]}`);
       size += selects[selects.length - 1].length;
     }
     const kept = await server
@@ -137,6 +130,22 @@ export async function evaluate(
     for (const [number] of kept) verdicts[Number(number)] = 1;
   }
   return verdicts;
+}
+
+/**
+ * A SELECT of no rows that names the columns, and gives text its collation. A COLLATE on each value
+ * would outrank the filter's own, as a real column's does not.
+ */
+function headingOf(columns: Column[]): string {
+  const declarations = [`${ROW_NUMBER} INT PATH '$'`];
+  const outputs = columns.map((column) => {
+    const name = quoteName(column.name);
+    const { charset, collation } = parseSourceType(column.sourceType);
+    if (!collation) return `${literalsOf(column, "filter")(null)} AS ${name}`;
+    declarations.push(`${name} VARCHAR(1) CHARACTER SET ${charset} COLLATE ${collation} PATH '$'`);
+    return name;
+  });
+  return `SELECT ${[ROW_NUMBER, ...outputs]} FROM JSON_TABLE('[]', '$[*]' COLUMNS (${declarations})) heading`;
 }
 
 /** A statement about one table that the server refused stops only that table. */

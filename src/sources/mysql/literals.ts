@@ -3,7 +3,7 @@ import type { Cell } from "../../model/batch.ts";
 import type { Column } from "../../model/table.ts";
 import { parseSourceType } from "./column-types.ts";
 
-/** Makes canonical values into SQL that has the column's own type and collation, and so compares as it does. */
+/** Makes canonical values into SQL that has the column's own type, and so compares as it does. */
 export function literalsOf({ type, sourceType }: Column, use: "key" | "filter"): (value: Cell) => string {
   const { name, size, scale, charset, collation } = parseSourceType(sourceType);
   const cast = (target: string, spell = quoteText) => {
@@ -30,6 +30,7 @@ export function literalsOf({ type, sourceType }: Column, use: "key" | "filter"):
       return cast("BINARY", (value) => `X${quoteText(value.slice(2))}`);
     default: {
       if (!collation) return cast(name.startsWith("inet") ? name : "BINARY");
+      if (use === "filter") return (value) => (typeof value === "string" ? quoteText(value) : "NULL");
       const text = cast(`CHAR CHARACTER SET ${charset}`);
       return (value) => `${text(value)} COLLATE ${collation}`;
     }

@@ -17,11 +17,11 @@ export async function checkServer(server: Server): Promise<void> {
   const facts = await server.facts();
   const { mariadb, variables } = facts;
   const refuse = (code: string, cause: string, remedy: string) => new RowsiftError({ code, cause, remedy });
-  if (variables.binlog_row_metadata === undefined) {
+  if (/^(5\.|8\.0\.(\d|1[0-6])\b|10\.[0-5]\.)/.test(variables.version ?? "")) {
     throw refuse(
       "SOURCE_TOO_OLD",
-      `The source is version ${variables.version}, whose binary log does not name columns.`,
-      "Upgrade to MySQL 8.0.17 or MariaDB 10.5, or later.",
+      `The source is version ${variables.version}, which is too old for rowsift.`,
+      "Upgrade to MySQL 8.0.17 or MariaDB 10.6, or later.",
     );
   }
 

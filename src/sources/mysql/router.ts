@@ -151,7 +151,7 @@ export class Router {
   private async layoutOf({ selection }: Watched, logged: LogColumn[]): Promise<Layout | undefined> {
     const { table, key, columns, filter } = selection;
     const wanted = new Set([...columns, ...key, ...(filter?.columns ?? [])]);
-    const layout: Layout = { places: [], writers: [], key };
+    const layout: Layout = { places: [], writers: [], key, unlogged: [] };
     for (const [place, found] of logged.entries()) {
       const position = layout.places.length;
       const column = table.columns.at(position);
@@ -161,6 +161,7 @@ export class Router {
       }
       const write = cellWriter(found, column, await this.charsets.byCollation(found.collation));
       if (!write) return undefined;
+      if (column.unlogged && wanted.has(position)) layout.unlogged.push(place);
       layout.places.push(place);
       layout.writers.push(wanted.has(position) ? write : undefined);
     }

@@ -8,7 +8,10 @@ import { Follower, whole } from "../follower.ts";
 
 export const MYSQL: MysqlOptions = { flavor: "mysql" };
 export const MARIADB: MysqlOptions = { flavor: "mariadb" };
-export const WITHOUT_GTIDS: MysqlOptions = { flavor: "mysql", settings: { gtid_mode: "OFF" } };
+export const WITHOUT_GTIDS: MysqlOptions = {
+  flavor: "mysql",
+  settings: { gtid_mode: "OFF" },
+};
 export const BOTH = [MYSQL, MARIADB];
 
 export const create = (options: ConnectorOptions) => new MysqlSource(options);

@@ -30,6 +30,20 @@ class Image {
     }
   }
 
+  lacks(column: number): boolean {
+    return this.starts[column] === UNKNOWN;
+  }
+
+  cell(bytes: Buffer, column: number): Buffer {
+    return bytes.subarray(this.starts[column], this.ends[column]);
+  }
+
+  addCell(out: BatchBuilder, bytes: Buffer, column: number, write: CellWriter | undefined): void {
+    const start = this.starts[column];
+    if (write && start >= 0) write(out, bytes, start, this.ends[column]);
+    else out.add(write && start === NULL ? null : undefined);
+  }
+
   readRow(body: ByteReader): void {
     const { starts, ends, present, count, sizes } = this;
     const { bytes } = body;
@@ -130,6 +144,8 @@ export interface Layout {
   writers: (CellWriter | undefined)[];
   /** Positions in the definition. */
   key: number[];
+  /** Positions in the table map of the wanted columns that can change without being in the new image. */
+  unlogged: number[];
 }
 
 /** Writes a table's row events into batches. */
@@ -153,67 +169,61 @@ export class RowDecoder {
     );
   }
 
-  /** False if the event's images do not say which rows changed. */
+  /** False if the event's images do not say which rows changed, or what a row without a key became. */
   decode(body: ByteReader, format: RowsFormat, out: BatchBuilder, time: number): boolean {
     const { reader, key, wanted } = this;
     const { before, after } = reader;
-    const { writers } = this.layout;
+    const { writers, unlogged } = this.layout;
+    const { change } = format;
     reader.open(body, format);
-    const inserts = format.change === "insert";
-    if (this.identity.some((column) => lacks(inserts ? after : before, column))) return false;
-    const needsOldRow =
-      format.change === "update" &&
-      (key.length === 0 || wanted.some((column) => lacks(after, column) && !lacks(before, column)));
+    if (this.identity.some((column) => (change === "insert" ? after : before).lacks(column))) return false;
+    if (change === "update" && unlogged.some((column) => after.lacks(column) && !before.lacks(column)))
+      return false;
 
     while (reader.next()) {
-      if (inserts) {
-        this.write(out, Op.Insert, time, after, writers);
-      } else if (format.change === "delete") {
-        this.write(out, Op.Delete, time, before, this.identityWriters);
-      } else if (reader.hasPartial && wanted.some((column) => this.lacksOldJson(column))) {
+      if (change === "insert") {
+        this.addImage(out, Op.Insert, time, after, writers);
+      } else if (change === "delete") {
+        this.addImage(out, Op.Delete, time, before, this.identityWriters);
+      } else if (reader.hasPartial && wanted.some((column) => this.isDiff(column) && before.lacks(column))) {
         // An update's unknown cell would keep its stored value. An insert's makes the engine read the row.
-        this.write(out, Op.Delete, time, before, this.identityWriters);
-        this.write(out, Op.Insert, time, after, writers);
+        this.addImage(out, Op.Delete, time, before, this.identityWriters);
+        this.addUpdated(out, Op.Insert, time);
       } else {
-        if (needsOldRow || reader.mayChange(key)) this.write(out, Op.Before, time, before, writers);
-        this.write(out, Op.Update, time, after, writers);
+        if (key.length === 0 || reader.mayChange(key)) this.addImage(out, Op.Before, time, before, writers);
+        this.addUpdated(out, Op.Update, time);
       }
     }
     return true;
   }
 
-  private lacksOldJson(column: number): boolean {
-    const { partial, before, after } = this.reader;
-    return partial[column] === 1 && after.starts[column] >= 0 && before.starts[column] < 0;
+  private isDiff(column: number): boolean {
+    const { hasPartial, partial, after } = this.reader;
+    return hasPartial && partial[column] === 1 && after.starts[column] >= 0;
   }
 
-  private write(out: BatchBuilder, op: Op, time: number, image: Image, writers: Layout["writers"]): void {
-    const { bytes, before, partial } = this.reader;
+  private addImage(out: BatchBuilder, op: Op, time: number, image: Image, writers: Layout["writers"]): void {
+    const { bytes } = this.reader;
     const { places } = this.layout;
-    const diffs = this.reader.hasPartial && image !== before;
+    out.addRow(op, time);
+    for (let column = 0; column < writers.length; column++)
+      image.addCell(out, bytes, places[column], writers[column]);
+  }
+
+  /** What the new image lacks is as it was in the old one. */
+  private addUpdated(out: BatchBuilder, op: Op, time: number): void {
+    const { bytes, before, after } = this.reader;
+    const { places, writers } = this.layout;
     out.addRow(op, time);
     for (let column = 0; column < writers.length; column++) {
-      const write = writers[column];
       const place = places[column];
-      const start = image.starts[place];
-      if (write === undefined) {
-        out.add(undefined);
-      } else if (start === UNKNOWN && op === Op.Insert && this.key.includes(place)) {
-        write(out, bytes, before.starts[place], before.ends[place]);
-      } else if (start < 0) {
-        out.add(start === NULL ? null : undefined);
-      } else if (!diffs || partial[place] === 0) {
-        write(out, bytes, start, image.ends[place]);
-      } else if (before.starts[place] < 0) {
-        out.add(undefined);
+      if (!this.isDiff(place)) {
+        (after.lacks(place) ? before : after).addCell(out, bytes, place, writers[column]);
+      } else if (writers[column] && !before.lacks(place)) {
+        out.add(applyJsonDiff(before.cell(bytes, place), after.cell(bytes, place)));
       } else {
-        const old = bytes.subarray(before.starts[place], before.ends[place]);
-        out.add(applyJsonDiff(old, bytes.subarray(start, image.ends[place])));
+        out.add(undefined);
       }
     }
   }
-}
-
-function lacks(image: Image, column: number): boolean {
-  return image.starts[column] === UNKNOWN;
 }
