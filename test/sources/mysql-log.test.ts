@@ -310,17 +310,14 @@ test("each of MariaDB's domains resumes from its own place", async () => {
   expect(changesIn(await (await resume()).drain()).map(([, id]) => id)).toEqual(["3", "4", "5"]);
 });
 
-  test("rows that MariaDB rolled back but left in the log are not delivered", async () => {
-    const { database, follower } = await followed(
-      MARIADB,
-      `${PAIRS}; create table lax (n int) engine MyISAM`,
-    );
-    await database.run(`insert into t values (1, 1); begin; insert into t values (2, 2); savepoint s;
+test("rows that MariaDB rolled back but left in the log are not delivered", async () => {
+  const { database, follower } = await followed(MARIADB, `${PAIRS}; create table lax (n int) engine MyISAM`);
+  await database.run(`insert into t values (1, 1); begin; insert into t values (2, 2); savepoint s;
       insert into lax values (1); insert into t values (3, 3); rollback to s; commit`);
-    const events = await follower.drain();
-    expect(changesIn(events)).toEqual([["insert", "1", "1"]]);
-    expect(noticesIn(events)).toEqual(["stale"]);
-  });
+  const events = await follower.drain();
+  expect(changesIn(events)).toEqual([["insert", "1", "1"]]);
+  expect(noticesIn(events)).toEqual(["stale"]);
+});
 
 describe("partial JSON", () => {
   const DOCUMENTS = `create table t (id int primary key, other json, j json);

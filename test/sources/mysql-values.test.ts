@@ -18,7 +18,7 @@ describe.each(BOTH)("$flavor", (server) => {
   test("random values of every type are the server's own, from the log and from reads", async () => {
     const columns = samples.map(({ type }, n) => `c${n} ${type}`);
     // One wide table also tests the log's lists of signs, character sets and labels.
-    const { database, follower, selection } = await followed(
+    const { database, follower, source, selection, table } = await followed(
       server,
       `${LENIENT}; create table t (id int primary key, ${columns}) engine MyISAM`,
     );
@@ -47,6 +47,21 @@ describe.each(BOTH)("$flavor", (server) => {
              from (select id, c${n} v from t) t`
           : `select ${oracle} from (select id, c${n} v from t) t order by id`,
       );
+      if (!/^float.+|^double.+|geometry|zerofill|json/.test(type)) {
+        // A value that is sent back for judging must be the same value again.
+        const sql = `md5(hex(c${n})) < '8'`;
+        const sent = batchOf(
+          1,
+          ours.map((cell) => [cell]),
+        );
+        const verdicts = await source.evaluate(
+          table,
+          { sql, columns: [n + 1], functions: [], operators: [] },
+          sent,
+        );
+        const truth = await database.query(`select (${sql}) is true from t order by id`);
+        expect.soft([...verdicts].join(""), `${type}, judged`).toBe(truth.join(""));
+      }
       expect.soft(float ? ours.map(() => "1") : ours, type).toEqual(answers.flat());
     }
   });

@@ -1,16 +1,15 @@
 import { MysqlError } from "../../drivers/mysql/errors.ts";
-import { quoteName, quoteTable } from "../../drivers/mysql/quote.ts";
+import { quoteName, quoteTable, quoteText } from "../../drivers/mysql/quote.ts";
 import { type Batch, cellAt } from "../../model/batch.ts";
 import { RowsiftError } from "../../model/errors.ts";
 import type { Column, SqlFilter, Table } from "../../model/table.ts";
 import { readColumns } from "./catalogue.ts";
 import { parseSourceType } from "./column-types.ts";
-import { literalsOf } from "./literals.ts";
+import { castTo, plainText } from "./literals.ts";
 import type { Server } from "./server.ts";
 import { keyword, type Token, tokenize } from "./tokens.ts";
 
-const ROWS_PER_STATEMENT = 500;
-const BYTES_PER_STATEMENT = 1 << 20;
+const BYTES_PER_STATEMENT = 1 << 18;
 const ROW_NUMBER = quoteName("rowsift row");
 
 /** Built-in functions whose answer depends on their arguments alone. The server has no list of them. */
@@ -111,41 +110,47 @@ export async function evaluate(
   values: Batch,
 ): Promise<Uint8Array> {
   const columns = filter.columns.map((column) => table.columns[column]);
-  const literals = columns.map((column) => literalsOf(column, "filter"));
-  const heading = headingOf(columns);
   const verdicts = new Uint8Array(values.rows);
-  for (let row = 0; row < values.rows; ) {
-    const selects = [heading];
-    for (let size = 0; row < values.rows && selects.length < ROWS_PER_STATEMENT && size < BYTES_PER_STATEMENT; row++) {
-      selects.push(`SELECT ${[row, ...literals.map((literal, column) => literal(cellAt(values, row, column)))]}`);
-      size += selects[selects.length - 1].length;
+  for (let first = 0; first < values.rows; ) {
+    const rows: (string | null)[][] = [];
+    const longest = columns.map(() => 1);
+    for (let size = 0; first + rows.length < values.rows && size < BYTES_PER_STATEMENT; size += 8) {
+      const cells = columns.map((column, at) => {
+        const value = cellAt(values, first + rows.length, at) ?? null;
+        size += (value?.length ?? 0) + 4;
+        longest[at] = Math.max(longest[at], value?.length ?? 0);
+        return value && plainText(column, value);
+      });
+      rows.push(cells);
     }
+    const candidates = typedRows(columns, longest, quoteText(JSON.stringify(rows)));
+    // The LIMIT makes the server store the rows. It compares a TIME column as a time, but a cast as text.
     const kept = await server
-      .rows(
-        `SELECT ${ROW_NUMBER} FROM (${selects.join(" UNION ALL ")}) candidates WHERE (${filter.sql}) IS TRUE`,
-      )
+      .rows(`SELECT ${ROW_NUMBER} FROM (${candidates} LIMIT ${rows.length}) candidates WHERE (${filter.sql}) IS TRUE`)
       .catch((error) => {
         throw scoped(error, table);
       });
-    for (const [number] of kept) verdicts[Number(number)] = 1;
+    for (const [number] of kept) verdicts[first + Number(number) - 1] = 1;
+    first += rows.length;
   }
   return verdicts;
 }
 
-/**
- * A SELECT of no rows that names the columns, and gives text its collation. A COLLATE on each value
- * would outrank the filter's own, as a real column's does not.
- */
-function headingOf(columns: Column[]): string {
-  const declarations = [`${ROW_NUMBER} INT PATH '$'`];
-  const outputs = columns.map((column) => {
-    const name = quoteName(column.name);
-    const { charset, collation } = parseSourceType(column.sourceType);
-    if (!collation) return `${literalsOf(column, "filter")(null)} AS ${name}`;
-    declarations.push(`${name} VARCHAR(1) CHARACTER SET ${charset} COLLATE ${collation} PATH '$'`);
-    return name;
+/** A SELECT of the rows in a JSON array of arrays of text, numbered from 1. */
+function typedRows(columns: Column[], longest: number[], json: string): string {
+  const declarations = [`${ROW_NUMBER} FOR ORDINALITY`];
+  const outputs = columns.map((column, at) => {
+    const { charset = "utf8mb4", collation, size, scale } = parseSourceType(column.sourceType);
+    const text = `${longest[at] < 256 ? `VARCHAR(${longest[at]})` : "LONGTEXT"} CHARACTER SET ${charset}`;
+    declarations.push(`c${at} ${text}${collation ? ` COLLATE ${collation}` : ""} PATH '$[${at}]'`);
+    // Text is declared and not cast, since a COLLATE on a value would outrank the filter's own.
+    if (collation) return `c${at}`;
+    // A FLOAT(7,2) compares to two decimals.
+    const rounded = column.type.kind === "float" && size > 0 && size <= 65;
+    return rounded ? `CAST(c${at} AS DECIMAL(${size}, ${scale}))` : castTo(column, `c${at}`);
   });
-  return `SELECT ${[ROW_NUMBER, ...outputs]} FROM JSON_TABLE('[]', '$[*]' COLUMNS (${declarations})) heading`;
+  const named = outputs.map((output, at) => `${output} AS ${quoteName(columns[at].name)}`);
+  return `SELECT ${[ROW_NUMBER, ...named]} FROM JSON_TABLE(${json}, '$[*]' COLUMNS (${declarations})) sent`;
 }
 
 /** A statement about one table that the server refused stops only that table. */

@@ -1,38 +1,38 @@
-import { quoteText } from "../../drivers/mysql/quote.ts";
-import type { Cell } from "../../model/batch.ts";
+import { floatText } from "../../model/float-text.ts";
 import type { Column } from "../../model/table.ts";
 import { parseSourceType } from "./column-types.ts";
 
-/** Makes canonical values into SQL that has the column's own type, and so compares as it does. */
-export function literalsOf({ type, sourceType }: Column, use: "key" | "filter"): (value: Cell) => string {
+/** A canonical value as the text that `castTo` takes. */
+export function plainText({ type }: Column, value: string): string {
+  if (type.kind === "binary") return value.slice("\\x".length);
+  // The shortest spelling of the largest FLOAT lies just past it, and the server refuses that.
+  if (type.kind === "float" && type.bits === 32) return floatText(Math.fround(Number(value)), 64);
+  return type.kind === "timestamptz" ? value.slice(0, -"+00".length) : value;
+}
+
+/** Gives a text expression the column's own type and collation, so that it compares as the column does. */
+export function castTo({ type, sourceType }: Column, text: string): string {
   const { name, size, scale, charset, collation } = parseSourceType(sourceType);
-  const cast = (target: string, spell = quoteText) => {
-    return (value: Cell) => `CAST(${typeof value === "string" ? spell(value) : "NULL"} AS ${target})`;
-  };
+  const cast = (target: string) => `CAST(${text} AS ${target})`;
   switch (type.kind) {
     case "integer":
       return cast(type.unsigned ? "UNSIGNED" : "SIGNED");
     case "decimal":
       return cast(`DECIMAL(${size}, ${scale})`);
     case "float":
-      // A filter compares a FLOAT(7,2) to two decimals, but a list of keys compares it exactly.
-      return cast(use === "filter" && size > 0 && size <= 65 ? `DECIMAL(${size}, ${scale})` : name);
     case "date":
     case "json":
     case "uuid":
-      return cast(type.kind);
+      return cast(name);
     case "interval":
       return cast(`TIME(${size})`);
     case "timestamp":
     case "timestamptz":
-      return cast(`DATETIME(${size})`, (value) => quoteText(value.replace("+00", "")));
+      return cast(`DATETIME(${size})`);
     case "binary":
-      return cast("BINARY", (value) => `X${quoteText(value.slice(2))}`);
-    default: {
-      if (!collation) return cast(name.startsWith("inet") ? name : "BINARY");
-      if (use === "filter") return (value) => (typeof value === "string" ? quoteText(value) : "NULL");
-      const text = cast(`CHAR CHARACTER SET ${charset}`);
-      return (value) => `${text(value)} COLLATE ${collation}`;
-    }
+      return `UNHEX(${text})`;
+    default:
+      if (collation) return `${cast(`CHAR CHARACTER SET ${charset}`)} COLLATE ${collation}`;
+      return cast(name.startsWith("inet") ? name : "BINARY");
   }
 }

@@ -3,7 +3,7 @@ import { type CellWriter, canonicalWriter } from "../../drivers/mysql/canonical.
 import type { Connection } from "../../drivers/mysql/connection.ts";
 import { Errno, hasErrno } from "../../drivers/mysql/errors.ts";
 import { quoteName, quoteTable, quoteText } from "../../drivers/mysql/quote.ts";
-import { type Batch, cellAt, pickRows, rowAt } from "../../model/batch.ts";
+import { type Batch, type Cell, cellAt, pickRows, rowAt } from "../../model/batch.ts";
 import { batchOf } from "../../model/batch-builder.ts";
 import { RowsiftError, tableBusy, tableChanged } from "../../model/errors.ts";
 import type { Chunk, Round } from "../../model/source.ts";
@@ -14,7 +14,7 @@ import { estimateRows, GONE, HIDDEN, readColumns, sameColumns, traitsOf, unreada
 import { parseSourceType } from "./column-types.ts";
 import { type Cursor, CursorSeal } from "./cursor.ts";
 import { scoped } from "./filters.ts";
-import { literalsOf } from "./literals.ts";
+import { castTo, plainText } from "./literals.ts";
 import type { Coordinate, Server } from "./server.ts";
 import { openExactSnapshot, openSnapshot, requireVisible } from "./snapshot.ts";
 
@@ -84,7 +84,8 @@ export class Reader {
   lookup(selection: Selection, keys: Batch): Promise<Batch[]> {
     const { table } = selection;
     const columns = selection.key.map((column) => table.columns[column]);
-    const literals = columns.map((column) => literalsOf(column, "key"));
+    const literal = (cell: Cell, at: number) =>
+      castTo(columns[at], quoteText(plainText(columns[at], cell ?? "")));
     const names = columns.map(({ name }) => quoteName(name));
     return this.reading(table, async (connection) => {
       await this.begin(connection, table);
@@ -92,7 +93,7 @@ export class Reader {
       for (let first = 0; first < keys.rows; first += KEYS_PER_STATEMENT) {
         const length = Math.min(KEYS_PER_STATEMENT, keys.rows - first);
         const some = Array.from({ length }, (_, row) => rowAt(keys, first + row));
-        const tuples = some.map((cells) => `(${cells.map((cell, column) => literals[column](cell))})`);
+        const tuples = some.map((cells) => `(${cells.map(literal)})`);
         const asked = new Set(some.map((cells) => JSON.stringify(cells)));
         for await (const batch of select(connection, selection, [`(${names}) IN (${tuples})`], false)) {
           // To the server 'mint' may equal 'MINT', but in the copy they are two keys.
