@@ -116,17 +116,20 @@ export async function evaluate(
     const longest = columns.map(() => 1);
     for (let size = 0; first + rows.length < values.rows && size < BYTES_PER_STATEMENT; size += 8) {
       const cells = columns.map((column, at) => {
-        const value = cellAt(values, first + rows.length, at) ?? null;
+        const cell = cellAt(values, first + rows.length, at) ?? null;
+        const value = cell && plainText(column, cell);
         size += (value?.length ?? 0) + 4;
         longest[at] = Math.max(longest[at], value?.length ?? 0);
-        return value && plainText(column, value);
+        return value;
       });
       rows.push(cells);
     }
     const candidates = typedRows(columns, longest, quoteText(JSON.stringify(rows)));
     // The LIMIT makes the server store the rows. It compares a TIME column as a time, but a cast as text.
     const kept = await server
-      .rows(`SELECT ${ROW_NUMBER} FROM (${candidates} LIMIT ${rows.length}) candidates WHERE (${filter.sql}) IS TRUE`)
+      .rows(
+        `SELECT ${ROW_NUMBER} FROM (${candidates} LIMIT ${rows.length}) candidates WHERE (${filter.sql}) IS TRUE`,
+      )
       .catch((error) => {
         throw scoped(error, table);
       });
@@ -142,12 +145,16 @@ function typedRows(columns: Column[], longest: number[], json: string): string {
   const outputs = columns.map((column, at) => {
     const { charset = "utf8mb4", collation, size, scale } = parseSourceType(column.sourceType);
     const text = `${longest[at] < 256 ? `VARCHAR(${longest[at]})` : "LONGTEXT"} CHARACTER SET ${charset}`;
-    declarations.push(`c${at} ${text}${collation ? ` COLLATE ${collation}` : ""} PATH '$[${at}]'`);
+    declarations.push(
+      `c${at} ${text}${collation ? ` COLLATE ${collation}` : ""} PATH '$[${at}]' ERROR ON ERROR`,
+    );
     // Text is declared and not cast, since a COLLATE on a value would outrank the filter's own.
     if (collation) return `c${at}`;
+    // Without a bound on its length, MariaDB sizes the UNHEX of a LONGTEXT as zero.
+    const value = `LEFT(c${at}, ${longest[at]})`;
     // A FLOAT(7,2) compares to two decimals.
     const rounded = column.type.kind === "float" && size > 0 && size <= 65;
-    return rounded ? `CAST(c${at} AS DECIMAL(${size}, ${scale}))` : castTo(column, `c${at}`);
+    return rounded ? `CAST(${value} AS DECIMAL(${size}, ${scale}))` : castTo(column, value);
   });
   const named = outputs.map((output, at) => `${output} AS ${quoteName(columns[at].name)}`);
   return `SELECT ${[ROW_NUMBER, ...named]} FROM JSON_TABLE(${json}, '$[*]' COLUMNS (${declarations})) sent`;
