@@ -64,14 +64,14 @@ test.each([
 });
 
 test.each([
-  ["plain", "require", undefined],
-  ["named", "disable", undefined],
-  ["named", "require", "misnamed"],
-  ["named", "verify-ca", "misnamed"],
-  ["named", "verify-full", undefined],
-  ["misnamed", "verify-full", "misnamed"],
-] as const)("a %s server is refused under sslmode=%s (trusting %s)", async (server, sslmode, root) => {
+  ["plain", "require", undefined, /does not support SSL/],
+  ["named", "disable", undefined, /no encryption/],
+  ["named", "require", "misnamed", /self.signed certificate/],
+  ["named", "verify-ca", "misnamed", /self.signed certificate/],
+  ["named", "verify-full", undefined, /self.signed certificate/],
+  ["misnamed", "verify-full", "misnamed", /does not match/],
+] as const)("a %s server is refused under sslmode=%s (trusting %s)", async (server, sslmode, root, says) => {
   const { outcome } = await copyWith(server, sslmode, root);
 
-  expectRefusal(outcome, { status: 1, says: /sslmode|sslrootcert|TLS/ });
+  expectRefusal(outcome, { status: 1, says });
 });

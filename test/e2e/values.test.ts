@@ -36,8 +36,13 @@ test("every type arrives exactly, by load and by stream, whatever the source's o
   await rowsift.caughtUp();
 
   for (const { table, type, storedAs, shown } of cases) {
-    const rows = await destination.query(`select value, typeof(value) from public.${table} order by id`);
-    expect.soft(rows, type).toEqual([...shown, ...shown].map((value) => [value, storedAs]));
+    // DuckDB's driver drops a byte-order mark from the start of a text that it reads.
+    const rows = await destination.query(
+      `select '>' || value::text, typeof(value) from public.${table} order by id`,
+    );
+    expect
+      .soft(rows, type)
+      .toEqual([...shown, ...shown].map((value) => [value === null ? null : `>${value}`, storedAs]));
   }
   const { tables } = await rowsift.json("verify");
   expect(tables.filter((table: any) => table.missing + table.extra + table.different !== 0)).toEqual([]);
