@@ -56,7 +56,10 @@ export class Outbox {
 
   /** Absent while no change waits for a merge. */
   get nextMergeAt(): number | undefined {
-    if (this.stored.mergeable <= this.mergedUpTo) return undefined;
+    return this.stored.mergeable > this.mergedUpTo ? this.scheduledAt : undefined;
+  }
+
+  private get scheduledAt(): number {
     return this.hooks.schedule().next(this.lastMergeAt ?? this.startedAt, Date.now());
   }
 
@@ -173,6 +176,7 @@ export class Outbox {
     if (this.failure) throw this.failure.error;
     if (!this.urgent && !this.moved && this.writes.length === 0) return;
     const { checkpoint, tables } = this;
+    const merging = this.scheduledAt <= Date.now();
     let { writes } = this;
     this.writes = [];
     this.tables = new Map();
@@ -181,7 +185,12 @@ export class Outbox {
     this.roomy.notify();
     for (;;) {
       const rejected = await this.attempt(async () => {
-        const durable = await this.destination.append({ writes, checkpoint, tables: [...tables.values()] });
+        const durable = await this.destination.append({
+          writes,
+          checkpoint,
+          tables: [...tables.values()],
+          merging,
+        });
         if (durable) this.hooks.durable(durable);
       });
       if (!rejected) break;

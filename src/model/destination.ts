@@ -35,6 +35,8 @@ export interface Commit {
   checkpoint: Checkpoint;
   /** The tables whose state has changed. */
   tables: TableState[];
+  /** The schedule allows a merge now, so the destination may apply the rows at once. */
+  merging?: boolean;
 }
 
 export interface QueryResult {

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
@@ -84,7 +85,11 @@ export class DuckDbFile {
         preserve_insertion_order: "false",
         memory_limit: `${this.megabytes}MiB`,
         temp_directory: join(scratchDirectory(), `spill-${Math.random().toString(36).slice(2)}`),
-        checkpoint_threshold: "64MiB",
+        // Each thread leaves a part-filled row group to be written again, and decoding needs a core too.
+        threads: String(Math.min(4, Math.max(1, availableParallelism() - 1))),
+        // A checkpoint rewrites the row groups that have lost rows, so it is rare and does few at a time.
+        checkpoint_threshold: "256MiB",
+        max_vacuum_tasks: "1",
         // Asking after a table that does not exist must not end the transaction.
         default_transaction_invalidation_policy: "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",
       });

@@ -28,6 +28,8 @@ export function decodeCopyText(bytes: Buffer, width: number): Batch {
   for (let at = 0; at < bytes.length; at = frameEnd(bytes, at)) rows++;
   const index = new RowIndex(width, rows);
   const { starts, lengths } = index;
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const lastWord = bytes.length - 4;
   for (let frame = 0; frame < bytes.length; frame = frameEnd(bytes, frame)) {
     if (bytes[frame] !== COPY_DATA) continue;
     const end = frameEnd(bytes, frame);
@@ -37,8 +39,19 @@ export function decodeCopyText(bytes: Buffer, width: number): Batch {
     for (const last = cell + width; cell < last; cell++, at++) {
       const start = at;
       starts[cell] = start;
+      // Four bytes at a time, up to the first that is a backslash or no higher than a newline.
+      for (; at <= lastWord; at += 4) {
+        const word = view.getInt32(at, true);
+        const others = word ^ 0x5c5c5c5c;
+        const found =
+          ((((word - 0x0b0b0b0b) | 0) & ~word) | (((others - 0x01010101) | 0) & ~others)) & 0x80808080;
+        if (found !== 0) {
+          at += (31 - Math.clz32(found & -found)) >> 3;
+          break;
+        }
+      }
       let byte = bytes[at];
-      while (byte > BACKSLASH || (byte > NEWLINE && byte !== BACKSLASH)) byte = bytes[++at];
+      while (byte > NEWLINE && byte !== BACKSLASH) byte = bytes[++at];
       if (byte === TAB || byte === NEWLINE) {
         lengths[cell] = at - start;
       } else if (at === start && byte === BACKSLASH && bytes[at + 1] === LETTER_N) {
