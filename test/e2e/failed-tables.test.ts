@@ -79,3 +79,32 @@ test("a table that was taken out of the publication is put back and misses nothi
 
   await expectEqual("orders");
 });
+
+test("a filter that fails on a row stops its table, and quotes no value", async () => {
+  const { source, destination, rowsift } = await streaming({
+    given: `${SHOP.given}; update orders set region = '7'`,
+    tables: { orders: { where: "region::int > 0" }, notes: {} },
+  });
+
+  await source.run("insert into orders values (2, 'hush'); insert into notes values (1)");
+  await rowsift.caughtUp();
+
+  expect(await rowsift.table("orders")).toMatchObject({
+    phase: "failed",
+    error: { cause: expect.stringMatching(/filter/) },
+  });
+  expect(await destination.rows("notes")).toEqual([["1"]]);
+  expect((await destination.everything()) + rowsift.output).not.toContain("hush");
+});
+
+test("a table that someone dropped from the destination holds up no other, and resync brings it back", async () => {
+  const { source, destination, rowsift, expectEqual } = await streaming(SHOP);
+
+  await destination.run("drop table public.orders");
+  await source.run("insert into orders values (2, 'eu'); insert into notes values (1)");
+  await rowsift.caughtUp();
+  expect(await destination.rows("notes")).toEqual([["1"]]);
+
+  expect((await rowsift.command("resync", "public.orders")).status).toBe(0);
+  await expectEqual("orders");
+});

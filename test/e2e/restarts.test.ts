@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { DUCKDB_FILE, openDuckdb } from "../support/destinations/duckdb.ts";
 import { scenario, streaming } from "../support/scenario.ts";
 import { postgresSource } from "../support/sources/postgres.ts";
@@ -50,6 +50,21 @@ test("rowsift reconnects when its connections are cut, and journals each change 
   expect(await destination.journalKeys("notes")).toEqual(
     (await source.query("table notes order by id")).flat(),
   );
+});
+
+test("rowsift outlives a crash of the server, whose slot falls back to an older position", async () => {
+  const { source, destination, rowsift } = await streaming(NOTES);
+  await source.run("insert into notes values (1)");
+  await rowsift.caughtUp();
+
+  // When a backend dies, the server ends all the others and recovers from its log.
+  process.kill(Number(await ofSlot(source, "active_pid")), "SIGKILL");
+  await expect.poll(() => source.run("select").catch(() => "lost")).toBe("lost");
+  const application = await vi.waitFor(source.session, { timeout: 30_000 });
+  await application.run("insert into notes values (2)");
+  await rowsift.caughtUp();
+
+  expect(await destination.journalKeys("notes")).toEqual(["1", "2"]);
 });
 
 test("a crash inside a transaction of key changes loses and repeats nothing", async () => {

@@ -181,6 +181,48 @@ const CHANGES: Change[] = [
     ],
   },
   {
+    story: "a column comes and goes between writes",
+    steps: [
+      "alter table $ add x int; insert into $ values (3, 30, 3)",
+      "alter table $ drop x, add y int",
+      "update $ set y = 1 where id = 1",
+    ],
+    columns: "id, n, y",
+    rows: [
+      ["1", "10", "1"],
+      ["2", "20", null],
+      ["3", "30", null],
+    ],
+  },
+  {
+    story: "a type is changed and changed back",
+    steps: [
+      "alter table $ alter n type text using n || '0'",
+      "insert into $ values (3, '3')",
+      "alter table $ alter n type int using n::int",
+    ],
+    rows: [
+      ["1", "100"],
+      ["2", "200"],
+      ["3", "3"],
+    ],
+  },
+  {
+    story: "a composite type gains a field",
+    given: "create type $_pair as (a int); alter table $ add pair $_pair default '(1)'",
+    steps: ["alter type $_pair add attribute b int"],
+    columns: "pair",
+    rows: [["(1,)"], ["(1,)"]],
+  },
+  {
+    story: "a label is renamed in an array of a domain",
+    given:
+      "create type $_tag as enum ('a'); create domain $_tags as $_tag[]; alter table $ add tags $_tags default '{a}'",
+    steps: ["alter type $_tag rename value 'a' to 'b'"],
+    columns: "tags",
+    rows: [['["b"]'], ['["b"]']],
+  },
+  {
     story: "another table takes the name",
     steps: [
       "create table next_$ (id int primary key, n int, band text); insert into next_$ values (1, 10, 'A')",

@@ -57,9 +57,10 @@ export function postgresSource(options?: PostgresOptions): SourceKind<PostgresTe
     const address = `${server.host}:${server.port}/${name}`;
     const url = `postgres://${name}:${password}@${address}`;
 
-    const cluster = await Session.open(server.url);
-    await cluster.run(`create role ${name} login replication password '${password}'`);
-    await cluster.run(`create database ${name} owner ${name}`);
+    const founder = await Session.open(server.url);
+    await founder.run(`create role ${name} login replication password '${password}'`);
+    await founder.run(`create database ${name} owner ${name}`);
+    await founder.close();
     const admin = await Session.open(`postgres://${server.user}:${server.password}@${address}`);
     const applicationUrl = options?.settings?.ssl ? `${url}?sslmode=no-verify` : url;
     const application = await Session.open(applicationUrl);
@@ -87,6 +88,7 @@ export function postgresSource(options?: PostgresOptions): SourceKind<PostgresTe
       },
       async close() {
         await Promise.all(sessions.map((session) => session.close()));
+        const cluster = await Session.open(server.url);
         // A database cannot be dropped while one of its slots is in use.
         const evict = `select pg_terminate_backend(active_pid) from ${ownSlots} and active`;
         await expect.poll(() => cluster.query(evict)).toEqual([]);
