@@ -59,6 +59,13 @@ describe.each(ALL)("$name", ({ server }) => {
     expect(changesIn(await (await resume()).drain())).toEqual([["insert", "3", "3"]]);
   });
 
+  test("files with and without checksums can follow each other", async () => {
+    const { database, follower } = await followed(server, PAIRS);
+    await database.run(`set global binlog_checksum = NONE; insert into t values (1, 1);
+      set global binlog_checksum = CRC32; insert into t values (2, 2)`);
+    expect(changesIn(await follower.drain()).map(([, id]) => id)).toEqual(["1", "2"]);
+  });
+
   test("a purged log is a gap, unless the stream had passed it", async () => {
     const stage = await followed(server, PAIRS);
     await stage.database.run("insert into t values (1, 1); flush binary logs");

@@ -70,7 +70,8 @@ describe.each(BOTH)("$flavor", (server) => {
     "alter table t drop b, add b varchar(9)",
     "alter table t modify b varchar(3) charset latin1",
     "alter table t rename column a to z",
-    "alter table t drop primary key",
+    "alter table t drop primary key; alter table t add primary key (id)",
+    "drop index `PRIMARY` on t; alter table t add primary key (id)",
     "rename table t to swap, other to t, swap to other",
     'set sql_mode = ANSI_QUOTES; alter table "t" rename to gone; alter table other rename as t',
     "drop table if exists nothing, t; create table t like other",
@@ -106,6 +107,15 @@ describe.each(BOTH)("$flavor", (server) => {
       `set @sql = convert('${sql}' using latin1); set names latin1; prepare s from @sql; execute s; set names utf8mb4`;
     await database.run(`${inLatin1("truncate `É`")}; ${inLatin1("truncate /* all */ table `é`")}`);
     expect(changesIn(await follower.drain())).toEqual([["truncate", undefined]]);
+  });
+
+  test("a swap is still reported if the table is watched anew at the commit before it", async () => {
+    const { database, follower, source, selection } = await followed(server, TABLES);
+    await database.run("insert into t values (2, 0, ''); rename table t to swap, other to t");
+    while ((await follower.next()).kind !== "rows");
+    expect((await follower.next()).kind).toBe("commit");
+    source.watch(selection);
+    expect(noticesIn(await follower.drain())).toEqual(["stale"]);
   });
 
   describe("foreign keys", () => {
@@ -255,6 +265,15 @@ test("without GTIDs, MySQL's account also needs PROCESS", async () => {
   await expect(source.inspect(() => true)).rejects.toMatchObject({
     remedy: `Run GRANT PROCESS ON *.* TO ${database.account};`,
   });
+});
+
+test("where the server folds table names, a statement may spell them in any case", async () => {
+  const { database, follower } = await followed(
+    { ...MARIADB, settings: { lower_case_table_names: 1 } },
+    TABLES,
+  );
+  await database.run(`truncate ${database.schema.toUpperCase()}.T; insert into T values (2, 0, '')`);
+  expect(changesIn(await follower.drain()).map(([op]) => op)).toEqual(["truncate", "insert"]);
 });
 
 test("MariaDB's system-versioned tables are refused", async () => {

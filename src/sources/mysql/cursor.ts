@@ -19,7 +19,8 @@ export class CursorSeal {
   private readonly key: Buffer;
 
   constructor(password: string, serverIdentity: string) {
-    this.key = scryptSync(password, serverIdentity, 32);
+    // With no password there is no secret that outlives the process, so a load starts over after a restart.
+    this.key = password ? scryptSync(password, serverIdentity, 32) : randomBytes(32);
   }
 
   seal(cursor: Cursor): string {

@@ -31,6 +31,7 @@ export class Interpreter {
   private readonly inner: Iterator<Buffer>[] = [];
   private readonly prepared = new PreparedTransactions();
   private readonly gtids?: Gtids;
+  private nextFile?: Coordinate;
 
   constructor(
     private readonly start: Place,
@@ -100,10 +101,12 @@ export class Interpreter {
         this.inner.push(eventsInPayload(body));
         break;
       case EventType.Rotate:
-        this.rotate(body);
+        this.nextFile = { offset: body.uint(8), file: body.rest().toString() };
         break;
       case EventType.Format:
-        this.at.begun = bytes.readUInt32LE(start);
+        // Only now is the new file's place complete. Until then, the old file's end stands for it.
+        Object.assign(this.at, this.nextFile, { begun: bytes.readUInt32LE(start) });
+        this.advance(bytes.readUInt32LE(start + EVENT_NEXT_OFFSET));
         break;
       case EventType.Incident:
         this.watchlist.stale(this.watchlist.tables.values(), "the server says that its log lacks changes");
@@ -124,13 +127,6 @@ export class Interpreter {
     if (low === 0) return;
     const next = offset - (offset % 2 ** 32) + low;
     this.at.offset = Math.max(offset, next < offset - 2 ** 31 ? next + 2 ** 32 : next);
-  }
-
-  private rotate(body: ByteReader): void {
-    const offset = body.uint(8);
-    const file = body.rest().toString();
-    // The new file's own first event will say when it was begun.
-    if (file !== this.at.file) Object.assign(this.at, { file, offset, begun: 0 });
   }
 
   private transaction(): NonNullable<Interpreter["open"]> {

@@ -13,8 +13,8 @@ export async function account(server: Server): Promise<string> {
 }
 
 /** Throws one error with everything that keeps this server or account from replicating. */
-export async function checkServer(server: Server): Promise<void> {
-  const facts = await server.facts();
+export async function checkServer(server: Server, privileges: boolean): Promise<void> {
+  const facts = await server.refresh();
   const { mariadb, variables } = facts;
   const refuse = (code: string, cause: string, remedy: string) => new RowsiftError({ code, cause, remedy });
   if (/^(5\.|8\.0\.(\d|1[0-6])\b|10\.[0-5]\.)/.test(variables.version ?? "")) {
@@ -48,7 +48,7 @@ export async function checkServer(server: Server): Promise<void> {
     );
   }
   const settingsAreWrong = causes.length > 0;
-  const missing = await missingPrivileges(server, facts);
+  const missing = privileges ? await missingPrivileges(server, facts) : [];
   if (missing.length > 0) {
     const user = await account(server);
     causes.push(`${user} lacks ${missing.join(" and ")}.`);

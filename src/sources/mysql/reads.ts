@@ -21,11 +21,13 @@ import { openExactSnapshot, openSnapshot, requireVisible } from "./snapshot.ts";
 const FIRST_STEP = 1000;
 /** A range's rows are doubled or halved to take about this long. */
 const RANGE_MILLISECONDS = 200;
+/** Of some 4 MB each. */
+const MOST_WAITING_BATCHES = 8;
 /** From a thousand on, MariaDB turns an IN list into a join. */
 const KEYS_PER_STATEMENT = 900;
 const NO_SUCH_INDEX = 1176;
 
-/** Reads rows through their filter. No read takes a row lock, or lasts past its round if it has ranges. */
+/** Reads rows through their filter. No read takes a row lock, and each range is a transaction of its own. */
 export class Reader {
   private seal?: CursorSeal;
 
@@ -48,30 +50,37 @@ export class Reader {
       if (!cursor) throw tableChanged(table.id);
       const estimate = await estimateRows(this.server, table);
       const share = (rows: number) => rows / Math.max(estimate, rows * 1.01 + 1);
-      if (keyless) {
-        const place = await openExactSnapshot(this.server, connection, table);
-        await holdDefinition(connection, table);
-        onSnapshot(place);
-      } else {
-        await this.begin(connection, table);
-      }
-
+      await requireVisible(this.server, table);
       do {
         const began = performance.now();
+        if (keyless && !round.comparing) {
+          const place = await openExactSnapshot(this.server, connection, table);
+          await holdDefinition(connection, table);
+          onSnapshot(place);
+        } else {
+          await begin(connection, table);
+        }
         const upTo: string[] | undefined =
           key.length > 0 ? await boundAfter(connection, table, key, cursor) : undefined;
         const range = [compareKey(key, ">", cursor.after), compareKey(key, "<=", upTo)];
-        let last = batchOf(table.columns.length, []);
-        let rows = cursor.passed;
+        // Rows wait until the range's transaction is over, so that a slow caller holds up nobody's ALTER.
+        const waiting: Batch[] = [];
+        let { passed } = cursor;
+        let batches = 0;
         for await (const batch of select(connection, selection, range, key.length > 0)) {
-          if (last.rows > 0) yield { batch: last, progress: share(rows) };
-          rows = Math.min(rows + batch.rows, upTo ? cursor.passed + cursor.step : Number.POSITIVE_INFINITY);
-          last = batch;
+          waiting.push(batch);
+          if (!upTo) passed += batch.rows;
+          if (++batches > MOST_WAITING_BATCHES)
+            yield { batch: waiting.shift() as Batch, progress: share(passed) };
         }
+        await connection.run("ROLLBACK");
+        const small = performance.now() - began < RANGE_MILLISECONDS && batches <= MOST_WAITING_BATCHES / 2;
+
+        const last = waiting.pop() ?? batchOf(table.columns.length, []);
+        for (const batch of waiting) yield { batch, progress: share(passed) };
         if (!upTo) return yield { batch: last, progress: 1 };
-        const quick = performance.now() - began < RANGE_MILLISECONDS;
-        const step: number = quick ? cursor.step * 2 : Math.ceil(cursor.step / 2);
-        cursor = { after: upTo, passed: cursor.passed + cursor.step, step };
+        const step: number = small ? cursor.step * 2 : Math.ceil(cursor.step / 2);
+        cursor = { after: upTo, passed: passed + cursor.step, step };
         yield { batch: last, cursor: (await this.cursors()).seal(cursor), progress: share(cursor.passed) };
       } while (performance.now() < deadline);
     } catch (error) {
@@ -88,7 +97,8 @@ export class Reader {
       castTo(columns[at], quoteText(plainText(columns[at], cell ?? "")));
     const names = columns.map(({ name }) => quoteName(name));
     return this.reading(table, async (connection) => {
-      await this.begin(connection, table);
+      await requireVisible(this.server, table);
+      await begin(connection, table);
       const found: Batch[] = [];
       for (let first = 0; first < keys.rows; first += KEYS_PER_STATEMENT) {
         const length = Math.min(KEYS_PER_STATEMENT, keys.rows - first);
@@ -130,12 +140,6 @@ export class Reader {
     }
   }
 
-  private async begin(connection: Connection, table: Table): Promise<void> {
-    await requireVisible(this.server, table);
-    await openSnapshot(connection);
-    await holdDefinition(connection, table);
-  }
-
   private async cursors(): Promise<CursorSeal> {
     const { password } = addressOf(this.server.options.endpoint, "source");
     this.seal ??= new CursorSeal(password, (await this.server.facts()).identity);
@@ -150,6 +154,11 @@ export class Reader {
     if (!hasErrno(error, ...HIDDEN)) return scoped(error, table);
     return new RowsiftError({ ...(await unreadable(this.server, table)), scope: { table: table.id } });
   }
+}
+
+async function begin(connection: Connection, table: Table): Promise<void> {
+  await openSnapshot(connection);
+  await holdDefinition(connection, table);
 }
 
 /** Touching a table keeps its definition as it is until the transaction ends. */

@@ -1,7 +1,7 @@
 import type { Column, Table } from "../../model/table.ts";
-import { describe, sameColumns, sameIdentity } from "./catalogue.ts";
+import { describe, sameColumns, sameIdentity, traitsOf } from "./catalogue.ts";
 import type { Server } from "./server.ts";
-import type { ColumnChange } from "./statements.ts";
+import type { Change } from "./statements.ts";
 import type { Watched, Watchlist } from "./watchlist.ts";
 
 /** Compares with the catalogue each definition that has not been compared yet. */
@@ -18,10 +18,10 @@ export async function checkDefinitions(server: Server, watchlist: Watchlist): Pr
 }
 
 /** Follows an ALTER TABLE in place. The catalogue may be ahead of the log, so table maps have the last word. */
-export async function alter(server: Server, watchlist: Watchlist, watched: Watched, changes: ColumnChange[]) {
+export async function alter(server: Server, watchlist: Watchlist, watched: Watched, changes: Change[]) {
   const { table, selection } = watched;
   const now = await presentDefinition(server, watched);
-  const columns = now && changed(table.columns, changes, now.columns);
+  const columns = now && changed(table, changes, now.columns);
   // Dropping a column can make rows alike that were not, so the key's columns must all stay.
   if (!columns || selection.key.some((column) => !columns.includes(table.columns[column]))) {
     watchlist.stale([watched], "it was altered");
@@ -36,12 +36,14 @@ async function presentDefinition(server: Server, { table }: Watched): Promise<Ta
   return now && !now.problem && sameIdentity(now.table, table) ? now.table : undefined;
 }
 
-function changed(old: Column[], changes: ColumnChange[], present: Column[]): Column[] | undefined {
+function changed(table: Table, changes: Change[], present: Column[]): Column[] | undefined {
   const find = (columns: Column[], name: string) =>
     columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
-  const columns = [...old];
+  const columns = [...table.columns];
   for (const change of changes) {
-    if (change.kind === "drop") {
+    if (change.kind === "drop index") {
+      if (change.name.toLowerCase() === traitsOf(table).index?.toLowerCase()) return undefined;
+    } else if (change.kind === "drop") {
       const at = find(columns, change.name);
       if (at >= 0) columns.splice(at, 1);
       else if (!change.optional) return undefined;
@@ -49,7 +51,7 @@ function changed(old: Column[], changes: ColumnChange[], present: Column[]): Col
       const added = present[find(present, change.name)];
       const previous = change.after === undefined ? columns.length - 1 : find(columns, change.after);
       // A column that is dropped and added at once keeps its name, and so its id, but not its values.
-      if (!added || previous < 0 || find(old, change.name) >= 0) return undefined;
+      if (!added || previous < 0 || find(table.columns, change.name) >= 0) return undefined;
       columns.splice(change.first ? 0 : previous + 1, 0, added);
     }
   }

@@ -15,7 +15,7 @@ export interface Facts {
   identity: string;
   gtids: boolean;
   database?: string;
-  /** Some global variables, as they were at the first login. */
+  /** Some global variables. */
   variables: Record<string, string | undefined>;
 }
 
@@ -63,6 +63,12 @@ export class Server {
   async facts(): Promise<Facts> {
     if (!this.known) await this.control();
     return this.known as Facts;
+  }
+
+  /** Reads the variables again, since they can be set while rowsift runs. */
+  async refresh(): Promise<Facts> {
+    this.known = await readFacts(await this.control());
+    return this.known;
   }
 
   /** A new connection, which the caller closes. */

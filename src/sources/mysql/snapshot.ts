@@ -25,7 +25,6 @@ export async function openExactSnapshot(
   table: Table,
 ): Promise<Coordinate> {
   if (connection.mariadb) {
-    await requireVisible(server, table);
     await openSnapshot(connection);
     return snapshotCoordinate(connection);
   }

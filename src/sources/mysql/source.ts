@@ -34,6 +34,7 @@ export class MysqlSource implements Source {
   private readonly reader: Reader;
   private readonly watchlist: Watchlist;
   private readonly stream: Stream;
+  private privileged = false;
 
   constructor(options: ConnectorOptions) {
     this.server = new Server(options);
@@ -43,7 +44,7 @@ export class MysqlSource implements Source {
   }
 
   async inspect(selects: (name: TableName, defaultSchema: string) => boolean): Promise<Catalogue> {
-    await checkServer(this.server);
+    await this.check();
     return readCatalogue(this.server, selects);
   }
 
@@ -56,7 +57,7 @@ export class MysqlSource implements Source {
   }
 
   async attach({ position }: Attachment): Promise<{ position: Position }> {
-    await checkServer(this.server);
+    await this.check();
     if (!position) return { position: await endOfLog(this.server) };
     await checkReach(this.server, position);
     return { position };
@@ -108,5 +109,10 @@ export class MysqlSource implements Source {
 
   async close(): Promise<void> {
     this.server.close();
+  }
+
+  private async check(): Promise<void> {
+    await checkServer(this.server, !this.privileged);
+    this.privileged = true;
   }
 }

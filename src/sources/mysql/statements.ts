@@ -2,20 +2,21 @@ import type { TableName } from "../../model/table.ts";
 import { keyword, type Token, TokenReader } from "./tokens.ts";
 
 /** A change that leaves the stored rows right. `optional` is MariaDB's IF [NOT] EXISTS. */
-export type ColumnChange =
+export type Change =
   | { kind: "add"; name: string; optional: boolean; first: boolean; after?: string }
-  | { kind: "drop"; name: string; optional: boolean };
+  | { kind: "drop"; name: string; optional: boolean }
+  | { kind: "drop index"; name: string };
 
 /** What a logged statement can have done to the rows of tables. */
 export type Effect =
   | { kind: "truncate"; table: TableName }
   /** Apart from these changes, it touched only indexes, defaults and options. */
-  | { kind: "alter"; table: TableName; changes: ColumnChange[] }
+  | { kind: "alter"; table: TableName; changes: Change[] }
   /** Anything at all, to these tables and to every table of these databases. */
   | { kind: "unknown"; tables: TableName[]; schemas: string[] };
 
 const ROWLESS_VERBS = "GRANT REVOKE FLUSH ANALYZE OPTIMIZE SET INSTALL UNINSTALL CREATE ALTER DROP RENAME";
-const INDEX_WORDS = "INDEX KEY UNIQUE FULLTEXT SPATIAL CONSTRAINT CHECK FOREIGN PRIMARY".split(" ");
+const INDEX_WORDS = "INDEX KEY UNIQUE FULLTEXT SPATIAL CONSTRAINT CHECK FOREIGN".split(" ");
 /** A clause that is wholly options which change no value. */
 const OPTIONS =
   /^((ALGORITHM|LOCK|COMMENT|AUTO_INCREMENT|ROW_FORMAT|KEY_BLOCK_SIZE|STATS_\w+|(DEFAULT )?(CHARSET|CHARACTER SET|COLLATE))( =)? \w* ?|ENGINE( =)? INNODB ?|FORCE|(ENABLE|DISABLE) KEYS)*$/;
@@ -48,7 +49,13 @@ export function effectOf(tokens: Token[], schema: string): Effect | undefined {
     sql.take("IF EXISTS");
     return unknown(sql.list().flatMap((item) => [tableIn(item), ...tablesAfter(item, "TO", schema)]));
   }
-  if (sql.take("DROP INDEX", "CREATE UNIQUE", "CREATE OR REPLACE UNIQUE", "CREATE OR REPLACE INDEX")) {
+  if (sql.take("DROP INDEX")) {
+    sql.take("IF EXISTS");
+    const name = sql.name();
+    sql.seek("ON");
+    return { kind: "alter", table: sql.table(schema), changes: [{ kind: "drop index", name }] };
+  }
+  if (sql.take("CREATE UNIQUE", "CREATE OR REPLACE UNIQUE", "CREATE OR REPLACE INDEX")) {
     sql.seek("ON");
     return { kind: "alter", table: sql.table(schema), changes: [] };
   }
@@ -90,13 +97,20 @@ function alterEffect(sql: TokenReader, schema: string): Effect | undefined {
 }
 
 /** Undefined unless this clause of an ALTER TABLE is known to leave the stored rows right. */
-function changesIn(clause: Token[]): ColumnChange[] | undefined {
+function changesIn(clause: Token[]): Change[] | undefined {
   const sql = new TokenReader(clause);
   const words = clause.map(keyword);
   if (OPTIONS.test(words.join(" ")) || sql.take("ALTER", "RENAME INDEX", "RENAME KEY", "ADD PARTITION"))
     return [];
   const adds = sql.take("ADD");
   if (!adds && !sql.take("DROP")) return undefined;
+  // These may have been undone by the time the catalogue is read, after rows have changed under them.
+  if (sql.take("PRIMARY") || (adds && /ON (DELETE|UPDATE) (CASCADE|SET NULL)/.test(words.join(" "))))
+    return undefined;
+  if (!adds && sql.take("INDEX", "KEY", "CONSTRAINT")) {
+    sql.take("IF EXISTS");
+    return [{ kind: "drop index", name: sql.name() }];
+  }
   if (sql.take(...INDEX_WORDS)) return [];
   sql.take("COLUMN");
   const optional = sql.take("IF EXISTS", "IF NOT EXISTS");

@@ -47,6 +47,8 @@ export class Watchlist {
 
   watch(selection: Selection): void {
     const { id } = selection.table;
+    // The caller has yet to hear of a change to this table, and will answer it.
+    if (this.outbox.some((event) => event.kind !== "rows" && tableOf(event) === id)) return;
     const known = this.tables.get(id);
     this.version++;
     if (known && JSON.stringify(known.table) === JSON.stringify(selection.table)) {
@@ -59,9 +61,7 @@ export class Watchlist {
 
   unwatch(id: TableId): void {
     this.forget(id);
-    const others = this.outbox.filter(
-      (event) => !("table" in event) || (event.kind === "schema" ? event.table.id : event.table) !== id,
-    );
+    const others = this.outbox.filter((event) => tableOf(event) !== id);
     this.outbox.splice(0, this.outbox.length, ...others);
   }
 
@@ -133,4 +133,9 @@ export class Watchlist {
     watched.earlierRows = 0;
     this.filling.delete(watched);
   }
+}
+
+function tableOf(event: StreamEvent): TableId | undefined {
+  if (event.kind === "schema") return event.table.id;
+  return "table" in event ? event.table : undefined;
 }

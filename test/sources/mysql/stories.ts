@@ -49,7 +49,7 @@ export function stories(name: string, server: MysqlOptions, destination: Destina
       expect(await text("bins", "id")).toBe("2");
     });
 
-    test("keys, filters and odd values mean the same in the load and in the stream", async () => {
+    test("keys, filters and odd values mean the same in the load and, after a lost connection, in the stream", async () => {
       const rows = (first: number) => `set sql_mode = '';
         insert into odos values (${first}, 2001, -1, 4000000000, 16777215), (18446744073709551615 - ${first}, 0, -2, 1, 1);
         insert into deeds values (${first}, '0000-00-00'), (${first} + 1, '1970-01-01'), (${first} + 2, '2011-00-00'), (${first} + 3, '0042-03-04');
@@ -69,6 +69,8 @@ export function stories(name: string, server: MysqlOptions, destination: Destina
           menus: {},
         },
       });
+      const connections = `select id from information_schema.processlist where user = '${source.schema}'`;
+      for (const [id] of await source.query(connections)) await source.run(`kill ${id}`).catch(() => {});
       await source.run(`${rows(10)}; update herbs set n = 2; update herbs set k = 'MINT' where k = 'mint';
         insert into herbs values ('Šafran', 3), ('thyme', 3)`);
       await rowsift.caughtUp();
