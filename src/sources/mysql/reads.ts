@@ -65,7 +65,7 @@ export class Reader {
         const range = [compareKey(key, ">", cursor.after), compareKey(key, "<=", upTo)];
         // Rows wait until the range's transaction is over, so that a slow caller holds up nobody's ALTER.
         const waiting: Batch[] = [];
-        let { passed } = cursor;
+        let passed: number = cursor.passed;
         let batches = 0;
         for await (const batch of select(connection, selection, range, key.length > 0)) {
           waiting.push(batch);
