@@ -4,6 +4,7 @@ import type { Destination } from "../../model/destination.ts";
 import { RowsiftError } from "../../model/errors.ts";
 import { SqlDestination } from "../sql/destination.ts";
 import type { Dialect } from "../sql/dialect.ts";
+import { STANDARD } from "../sql/statements.ts";
 import { DuckDbFile } from "./file.ts";
 import { runQuery } from "./query.ts";
 import { quoteName, quoteTable, quoteText } from "./quote.ts";
@@ -18,7 +19,9 @@ export function createDestination(options: DestinationOptions): Destination {
     log,
   );
   const dialect: Dialect = {
+    ...STANDARD,
     identifiers: "preserve",
+    foldsCase: true,
     retainMilliseconds: Number.POSITIVE_INFINITY,
     longText: "varchar",
     now: "make_timestamp(epoch_us(current_timestamp))",

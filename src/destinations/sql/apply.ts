@@ -1,31 +1,20 @@
 import type { TableName, Target } from "../../model/table.ts";
 import type { Dialect, SqlSession } from "./dialect.ts";
+import { fold } from "./names.ts";
 import { FATE } from "./reduction.ts";
+import { staged, type Upsert } from "./upsert.ts";
 
-const STAGE = "_rowsift_stage";
-
-/** Holds a query's rows in a temporary table while `work` runs. */
-export async function staged(
-  session: SqlSession,
-  select: string,
-  work: (stage: string) => Promise<void>,
-): Promise<void> {
-  await session.run(`create temporary table ${STAGE} as ${select}`);
-  await work(STAGE);
-  await session.run(`drop table ${STAGE}`);
-}
+/** Two keys of these kinds can be equal and yet be spelled differently, as 1.0 and 1.00 are. */
+const LOOSE_KINDS = ["decimal", "float", "interval", "json", "array", "other"];
 
 /** Quoted names of the columns that changes say nothing of, such as those kept after a drop. */
 export async function otherColumns(dialect: Dialect, session: SqlSession, table: TableName, target: Target) {
-  const ours = new Set(
-    [...target.columns.map(({ name }) => name), ...Object.values(target.metadata)].map(fold),
-  );
+  const names = [...target.columns.map(({ name }) => name), ...Object.values(target.metadata)];
+  const ours = new Set(names.map((name) => name && fold(dialect, name)));
   const existing = (await session.describe(table)) ?? [];
-  return existing.filter(({ name }) => !ours.has(fold(name))).map(({ name }) => dialect.quoteName(name));
-}
-
-export function fold(name: string | undefined): string | undefined {
-  return name?.toLowerCase();
+  return existing
+    .filter(({ name }) => !ours.has(fold(dialect, name)))
+    .map(({ name }) => dialect.quoteName(name));
 }
 
 /** Flags the rows under alias `t` that are not deleted yet and meet the condition. */
@@ -40,42 +29,76 @@ export function flagDeleted(
   return `update ${table} t set ${flag} = true${touch} where not ${flag} and ${condition}`;
 }
 
+/** A condition that the rows under these two aliases have one key. */
+export function sameKey(dialect: Dialect, { columns, key }: Target, one = "t", other = "s"): string {
+  return key
+    .map((column) => dialect.quoteName(columns[column].name))
+    .map((name) => dialect.same(`${one}.${name}`, `${other}.${name}`))
+    .join(" and ");
+}
+
 export interface Application {
   table: TableName;
   target: Target;
   /** A query with the target's columns and a fate, one row for each key. */
   rows: string;
-  /** It may hold a key twice, and has nothing that is worth keeping of a row that is written. */
-  shadow: boolean;
-  others: string[];
+  readsTable: boolean;
 }
 
-/** Gives each key its fate, by deleting and inserting. What a row had in other columns is carried over. */
-export async function applyRows(
+/** Gives each key its fate, changing its row in place. */
+export function upsertFor(dialect: Dialect, { table, target, rows, readsTable }: Application): Upsert {
+  const { quoteName, now } = dialect;
+  const { insertedAt, updatedAt, deleted } = target.metadata;
+  const fate = quoteName(FATE);
+  const names = [...target.columns.map(({ name }) => name), ...(deleted ? [deleted] : [])].map(quoteName);
+  const insert = new Map(names.map((name) => [name, `s.${name}`]));
+  if (updatedAt) insert.set(quoteName(updatedAt), now);
+  const update = new Map(insert);
+  if (insertedAt) insert.set(quoteName(insertedAt), now);
+  for (const column of target.key) {
+    if (!LOOSE_KINDS.includes(target.columns[column].type.kind)) update.delete(names[column]);
+  }
+  return {
+    place: table,
+    table: dialect.quoteTable(table),
+    keys: target.key.map((column) => names[column]),
+    rows: deleted ? `select f.*, f.${fate} = 'delete' as ${quoteName(deleted)} from (${rows}) f` : rows,
+    readsTable,
+    sameKey: sameKey(dialect, target),
+    removes: deleted ? `s.${fate} = 'leave'` : `s.${fate} <> 'write'`,
+    writes: deleted ? `s.${fate} <> 'leave'` : `s.${fate} = 'write'`,
+    update,
+    insert,
+  };
+}
+
+/**
+ * Gives each key its fate, by deleting and inserting. What a row had in `others` is carried over.
+ * A `shadow` may hold a key twice, and has nothing that is worth keeping of a row that is written.
+ */
+export async function replaceKeys(
   dialect: Dialect,
   session: SqlSession,
-  application: Application,
+  application: Application & { shadow: boolean; others: string[] },
 ): Promise<void> {
   const { target, shadow, others } = application;
   const { quoteName, now } = dialect;
   const table = dialect.quoteTable(application.table);
   const columns = target.columns.map(({ name }) => quoteName(name));
   const keys = target.key.map((column) => columns[column]);
-  const sameKey = keys.map((key) => dialect.same(`t.${key}`, `s.${key}`)).join(" and ");
   const fate = quoteName(FATE);
   const { insertedAt, updatedAt, deleted } = target.metadata;
   const carried = shadow ? [] : [...others, ...(insertedAt ? [quoteName(insertedAt)] : [])];
 
-  const stored = carried.length > 0 || deleted;
-  const earlier = `(select ${[...keys, ...(shadow ? [] : carried)].join()}, 1 as _rowsift_existed from ${table}
-                    ${shadow ? `group by ${keys.join()}` : ""})`;
-  const select = stored
-    ? `select ${["s.*", "t._rowsift_existed", ...carried.map((name) => `t.${name}`)].join()}
-       from (${application.rows}) s left join ${earlier} t on ${sameKey}`
-    : application.rows;
+  const earlier = `(select ${[...keys, ...carried].join()}, 1 as _rowsift_existed from ${table})`;
+  const select =
+    carried.length > 0
+      ? `select ${["s.*", "t._rowsift_existed", ...carried.map((name) => `t.${name}`)].join()}
+         from (${application.rows}) s left join ${earlier} t on ${sameKey(dialect, target)}`
+      : application.rows;
 
   await staged(session, select, async (stage) => {
-    await session.run(`delete from ${table} t using ${stage} s where ${sameKey}`);
+    await session.run(dialect.deleteFrom(table, sameKey(dialect, target), `${stage} s`));
     const insert = (extra: string[], condition: string) => {
       const values = new Map([...columns, ...extra].map((name) => [name, name]));
       if (insertedAt && !values.has(quoteName(insertedAt))) values.set(quoteName(insertedAt), now);
@@ -86,10 +109,9 @@ export async function applyRows(
       );
     };
     const kept = deleted ? `${fate} <> 'leave'` : `${fate} = 'write'`;
-    if (!stored) return void (await insert([], kept));
+    if (carried.length === 0) return void (await insert([], kept));
     await insert(carried, `${kept} and _rowsift_existed = 1`);
-    // A new row leaves the other columns to their defaults. If it is deleted already, it was written in this window or never.
-    const written = columns.filter((name) => !keys.includes(name)).map((name) => ` or ${name} is not null`);
-    await insert([], `${kept} and _rowsift_existed is null and (${fate} = 'write'${written.join("")})`);
+    // A new row leaves the other columns to their defaults.
+    await insert([], `${kept} and _rowsift_existed is null`);
   });
 }

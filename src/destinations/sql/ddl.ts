@@ -1,133 +1,179 @@
-import type { TableName, Target } from "../../model/table.ts";
-import { fold } from "./apply.ts";
-import type { Dialect, SqlSession } from "./dialect.ts";
+import type { TableName, Target, TargetColumn } from "../../model/table.ts";
+import type { LogicalType } from "../../model/types.ts";
+import { type Action, ddl } from "./actions.ts";
+import type { Dialect, ExistingColumn } from "./dialect.ts";
 import { JOURNAL_COLUMNS } from "./layout.ts";
+import { derivedName, fold } from "./names.ts";
+import type { NewTable } from "./statements.ts";
+import { castsSafely } from "./widening.ts";
 
-interface Definition {
-  id: string;
-  name: string;
-  type: string;
+interface Definition extends TargetColumn {
+  key: boolean;
+  storedAs: string;
   /** With a leading space. */
   fallback: string;
 }
 
-/** Makes tables, and changes their columns. */
+/** Plans the making of tables, and changes to their columns. */
 export class Ddl {
-  constructor(
-    private readonly dialect: Dialect,
-    private readonly session: SqlSession,
-  ) {}
+  constructor(private readonly dialect: Dialect) {}
 
-  async createTable(table: TableName, target: Target): Promise<void> {
-    await this.create(table, this.definitions(target));
+  createShadow(table: TableName, target: Target): Action[] {
+    return this.create("shadow", table, this.definitions(target), this.keyOf(target));
   }
 
-  async createJournal(table: TableName, target: Target): Promise<void> {
-    const own = JOURNAL_COLUMNS.map(({ id, name, type }) => ({
-      id,
-      name,
-      type: this.dialect.store(type, { key: false }).name,
-      fallback: "",
-    }));
-    await this.create(table, [...own, ...this.definitions({ ...target, metadata: {} })]);
+  createJournal(table: TableName, target: Target): Action[] {
+    const own = JOURNAL_COLUMNS.map((column) => this.define(column));
+    const columns = [...own, ...this.definitions({ ...target, metadata: {} })];
+    return this.create("journal", table, columns, this.keyOf({ columns: JOURNAL_COLUMNS, key: [0] }));
   }
 
-  async drop(table: TableName): Promise<void> {
-    await this.session.run(`drop table if exists ${this.dialect.quoteTable(table)}`);
+  drop(table: TableName): Action[] {
+    return ddl(`drop table if exists ${this.dialect.quoteTable(table)}`);
   }
 
-  async rename(table: TableName, name: string): Promise<void> {
-    await this.session.run(
-      `alter table ${this.dialect.quoteTable(table)} rename to ${this.dialect.quoteName(name)}`,
-    );
+  rename(table: TableName, to: TableName): Action[] {
+    const { renameTable, quoteTable, quoteName } = this.dialect;
+    return ddl(renameTable(quoteTable(table), quoteTable(to), quoteName(to.name)), { table, exists: false });
+  }
+
+  addKey(table: TableName, target: Target): Action[] {
+    const { addKey, quoteTable } = this.dialect;
+    if (!addKey || target.key.length === 0) return [];
+    return ddl(addKey(quoteTable(table), this.keyOf(target)), { table, keyed: true, exists: true });
+  }
+
+  dropKey(table: TableName, existing: ExistingColumn[]): Action[] {
+    const { dropKey, quoteTable, quoteName } = this.dialect;
+    const index = existing.find(({ keyIndex }) => keyIndex)?.keyIndex;
+    if (!dropKey || !index) return [];
+    return [
+      ...ddl(dropKey(quoteTable(table), quoteName(index)), { table, keyed: true, exists: false }),
+      ...existing.flatMap((column) => (column.keyIndex ? this.allowNull(table, column.name, column) : [])),
+    ];
   }
 
   /** Turns the columns of `from` into those of `to`. Those in `forget` lose their values. */
-  async alter(from: Target, to: Target, options: { forget: string[]; adopted: boolean }): Promise<void> {
-    const { quoteName, quoteTable } = this.dialect;
-    const table = quoteTable(to);
-    const alter = (action: string) => this.session.run(`alter table ${table} ${action}`);
-    const existing = (await this.session.describe(to)) ?? [];
-    const taken = new Set(existing.map(({ name }) => fold(name)));
-    const rename = async (old: string, name: string) => {
-      await alter(`rename column ${quoteName(old)} to ${quoteName(name)}`);
-      taken.delete(fold(old));
-      taken.add(fold(name));
+  alter(
+    from: Target,
+    to: Target,
+    existing: ExistingColumn[],
+    options: { forget: string[]; adopted: boolean },
+  ): Action[] {
+    const { dialect } = this;
+    const { quoteName } = dialect;
+    const table = dialect.quoteTable(to);
+    const actions: Action[] = [];
+    const taken = new Map(existing.map((column) => [fold(dialect, column.name), column]));
+    const find = (name: string) => taken.get(fold(dialect, name));
+    const alter = (action: string, column: string, exists: boolean) =>
+      actions.push(...ddl(`alter table ${table} ${action}`, { table: placeOf(to), column, exists }));
+    const rename = (old: string, name: string) => {
+      alter(`rename column ${quoteName(old)} to ${quoteName(name)}`, name, true);
+      taken.set(fold(dialect, name), find(old) as ExistingColumn);
+      taken.delete(fold(dialect, old));
     };
-    const free = (stem: string) => {
-      let name = stem;
-      for (
-        let number = 2;
-        taken.has(fold(name)) || wanted.some((each) => fold(each.name) === fold(name));
-        number++
-      ) {
-        name = `${stem}_${number}`;
+    const wanted = this.definitions(to);
+    const setAside = (stem: string) => {
+      for (let number = 1; ; number++) {
+        const name = derivedName(dialect, stem, number > 1 ? `__dropped_${number}` : "__dropped");
+        if (find(name) || wanted.some((each) => fold(dialect, each.name) === fold(dialect, name))) continue;
+        rename(stem, name);
+        return name;
       }
-      return name;
     };
 
-    const before = this.definitions(from).filter(({ name }) => taken.has(fold(name)));
-    const wanted = this.definitions(to);
-    // A table that was made anew at the source has other ids, and is known by its names.
-    const related = to.columns.some(({ id }) => from.columns.some((old) => old.id === id));
-    const earlier = (column: Definition) =>
-      before.find((old) => (related ? old.id === column.id : old.name === column.name));
-    const gone = before.filter((old) => !wanted.some((column) => earlier(column) === old));
+    const before = this.definitions(from).filter(({ name }) => find(name));
+    const earlier = (column: Definition) => predecessor(from, to, before, column);
 
     // Whatever leaves its name goes first, so that names can be swapped or reused.
     const names = new Map<Definition, string>();
     for (const old of before) {
       const next = wanted.find((column) => earlier(column) === old);
-      const name = next?.name === old.name ? old.name : free(`${old.name}__dropped`);
-      if (name !== old.name) await rename(old.name, name);
-      names.set(old, name);
+      names.set(old, next?.name === old.name ? old.name : setAside(old.name));
     }
     for (const column of wanted) {
       const old = earlier(column);
       if (!old) {
         // One that was kept after a drop, or that the table's owner added, may have the name.
-        if (taken.has(fold(column.name))) {
-          if (options.adopted) continue;
-          await rename(column.name, free(`${column.name}__dropped`));
-        }
-        await alter(`add column ${quoteName(column.name)} ${column.type}${column.fallback}`);
-        taken.add(fold(column.name));
+        if (find(column.name) && options.adopted) continue;
+        if (find(column.name)) setAside(column.name);
+        alter(`add column ${quoteName(column.name)} ${column.storedAs}${column.fallback}`, column.name, true);
+        taken.set(fold(dialect, column.name), { name: column.name, type: column.storedAs });
         continue;
       }
-      if (names.get(old) !== column.name) await rename(names.get(old) as string, column.name);
-      if (old.type !== column.type)
-        await this.session.run(this.dialect.retype(table, quoteName(column.name), column.type));
+      if (names.get(old) !== column.name) rename(names.get(old) as string, column.name);
+      const fits = options.adopted && dialect.fits(find(column.name) as ExistingColumn, column.type, column);
+      if (old.storedAs === column.storedAs || fits) continue;
+      const lossless = castsSafely(old.type, column.type);
+      actions.push(...ddl(dialect.retype(table, quoteName(column.name), column.storedAs, lossless)));
     }
-    for (const old of gone) {
+    for (const old of before.filter((each) => !wanted.some((column) => earlier(column) === each))) {
+      const name = names.get(old) as string;
       const isMetadata = !from.columns.some(({ id }) => id === old.id);
       if (to.droppedColumns === "drop" || isMetadata || options.forget.includes(old.id)) {
-        await alter(`drop column ${quoteName(names.get(old) as string)}`);
+        alter(`drop column ${quoteName(name)}`, name, false);
+      } else {
+        actions.push(...this.allowNull(to, name, find(name) as ExistingColumn));
       }
     }
+    return actions;
   }
 
-  private async create(table: TableName, definitions: Definition[]): Promise<void> {
-    const { quoteName, quoteTable } = this.dialect;
-    const columns = definitions.map(({ name, type, fallback }) => `${quoteName(name)} ${type}${fallback}`);
-    await this.session.run(`create schema if not exists ${quoteName(table.schema)}`);
-    await this.session.run(`create table ${quoteTable(table)} (${columns.join(", ")})`);
+  private allowNull(table: TableName, name: string, { required, type }: ExistingColumn): Action[] {
+    const { allowNull, quoteTable, quoteName } = this.dialect;
+    return allowNull && required ? ddl(allowNull(quoteTable(table), quoteName(name), type)) : [];
+  }
+
+  /** A table of the same name can only be left from an attempt that failed. */
+  private create(role: NewTable["role"], table: TableName, definitions: Definition[], key: NewTable["key"]) {
+    const { quoteName, quoteTable, createSchema, createTable } = this.dialect;
+    const columns = definitions.map(
+      ({ name, storedAs, fallback }) => `${quoteName(name)} ${storedAs}${fallback}`,
+    );
+    return [
+      ...ddl(createSchema(quoteName(table.schema))),
+      ...this.drop(table),
+      ...ddl(createTable({ role, table: quoteTable(table), columns, key })),
+    ];
+  }
+
+  private keyOf({ columns, key }: Pick<Target, "columns" | "key">): NewTable["key"] {
+    return key.map((column) => ({
+      name: this.dialect.quoteName(columns[column].name),
+      type: columns[column].type,
+    }));
+  }
+
+  private define(column: TargetColumn, key = false, fallback = ""): Definition {
+    return { ...column, key, storedAs: this.dialect.store(column.type, { key }).name, fallback };
   }
 
   private definitions({ columns, key, metadata }: Target): Definition[] {
-    const { store, now } = this.dialect;
-    const time = { type: store({ kind: "timestamp" }, { key: false }).name, fallback: ` default (${now})` };
-    const flag = { type: store({ kind: "boolean" }, { key: false }).name, fallback: " default false" };
     return [
-      ...columns.map(({ id, name, type }, column) => ({
-        id,
-        name,
-        type: store(type, { key: key.includes(column) }).name,
-        fallback: "",
-      })),
+      ...columns.map((column, place) => this.define(column, key.includes(place))),
       ...(["insertedAt", "updatedAt", "deleted"] as const).flatMap((role) => {
         const name = metadata[role];
-        return name === undefined ? [] : [{ id: `\0${role}`, name, ...(role === "deleted" ? flag : time) }];
+        if (name === undefined) return [];
+        const type: LogicalType = { kind: role === "deleted" ? "boolean" : "timestamp" };
+        const fallback = role === "deleted" ? " default false" : ` default (${this.dialect.now})`;
+        return [this.define({ id: `\0${role}`, name, type }, false, fallback)];
       }),
     ];
   }
+}
+
+/** A table that was made anew at the source has other ids, and is known by its names. */
+export function predecessor<Column extends TargetColumn>(
+  from: Target,
+  to: Target,
+  among: Column[],
+  column: TargetColumn,
+): Column | undefined {
+  const related = to.columns.some(({ id }) => from.columns.some((old) => old.id === id));
+  return among.find((old) => (related ? old.id === column.id : old.name === column.name));
+}
+
+function placeOf({ schema, name }: TableName): TableName {
+  return { schema, name };
 }

@@ -1,35 +1,47 @@
 import type { Batch } from "../../model/batch.ts";
 import type { DestinationOptions } from "../../model/connector.ts";
-import type { Commit, Destination, QueryResult, TableStep, Write } from "../../model/destination.ts";
+import type { Commit, Destination, JournalInfo, QueryResult, TableStep } from "../../model/destination.ts";
 import { type RowsiftError, stoppedTable } from "../../model/errors.ts";
 import type { Position } from "../../model/source.ts";
 import type { Checkpoint, State } from "../../model/state.ts";
 import type { TableId, Target } from "../../model/table.ts";
 import type { LogicalType, Storage } from "../../model/types.ts";
-import { findOccupant } from "./adoption.ts";
-import type { Dialect, SqlSession } from "./dialect.ts";
+import { findOccupant, Places } from "./adoption.ts";
+import type { Dialect } from "./dialect.ts";
 import { forTable } from "./errors.ts";
-import { activeJournal, currentTarget, type Layout, SEQUENCE } from "./layout.ts";
-import { mergeWindow, scanMerged } from "./merge.ts";
-import { Reduction } from "./reduction.ts";
+import { Journals } from "./journals.ts";
+import { activeJournal, SEQUENCE } from "./layout.ts";
+import { Ledger } from "./ledger.ts";
+import { lastSequence, toLoads } from "./loads.ts";
+import { scanMerged } from "./merge.ts";
+import { Merger, unmerged } from "./merger.ts";
+import { located, Reshaper } from "./reshape.ts";
+import type { Load } from "./staging.ts";
 import { type Entry, type Progress, StateStore, type Stored } from "./state-store.ts";
-import { Steps } from "./steps.ts";
-
-const NO_LAYOUT: Layout = { journals: [], base: 0 };
 
 /** A destination in any SQL database: journals, merges and state, each commit fenced by the epoch. */
 export class SqlDestination implements Destination {
   readonly identifiers: Destination["identifiers"];
-  private readonly states: StateStore;
-  /** As committed. Present after a claim. */
-  private claimed?: Stored;
+  private readonly ledger: Ledger;
+  private readonly reshaper: Reshaper;
+  private readonly merger: Merger;
+  private readonly retains: boolean;
+  /** An append has applied changes since `merge` was last called. */
+  private mergedEarly = false;
 
   constructor(
     private readonly dialect: Dialect,
     options: DestinationOptions,
   ) {
+    const retain = options.retainMilliseconds ?? dialect.retainMilliseconds;
     this.identifiers = dialect.identifiers;
-    this.states = new StateStore(dialect, options.pipeline, options.endpoint.stateSchema);
+    this.retains = retain > 0;
+    this.ledger = new Ledger(
+      dialect,
+      new StateStore(dialect, options.pipeline, options.endpoint.stateSchema),
+    );
+    this.reshaper = new Reshaper(dialect, this.ledger, this.retains);
+    this.merger = new Merger(dialect, retain);
   }
 
   store(type: LogicalType, role: { key: boolean }): Storage {
@@ -37,104 +49,110 @@ export class SqlDestination implements Destination {
   }
 
   async readState(): Promise<State | undefined> {
-    const stored = await this.reading((session) => session && this.states.read(session));
+    const stored = await this.ledger.lend("read", (session) => session && this.ledger.read(session));
     return stored && toState(stored);
   }
 
   inspect(targets: Target[]): Promise<Map<TableId, RowsiftError>> {
-    return this.reading(async (session) => {
-      const stored = this.claimed ?? (session && (await this.states.read(session)));
+    const { dialect, ledger } = this;
+    return ledger.lend("read", async (session) => {
+      const entries = (await ledger.landed(session))?.entries;
+      const places = new Places(dialect, entries?.values() ?? []);
       const problems = new Map<TableId, RowsiftError>();
-      for (const target of targets) {
-        const layout = stored?.entries.get(target.id)?.layout;
-        await forTable(target.id, () => findOccupant(this.dialect, session, target, layout)).catch(
-          (error: unknown) => {
-            if (!stoppedTable(error)) throw error;
-            problems.set(target.id, error as RowsiftError);
-          },
-        );
+      for (const target of targets.map((each) => located(dialect, each))) {
+        try {
+          places.take(target);
+          await forTable(target.id, () =>
+            findOccupant(dialect, session, target, entries?.get(target.id)?.layout),
+          );
+        } catch (error) {
+          if (!stoppedTable(error)) throw error;
+          problems.set(target.id, error as RowsiftError);
+        }
       }
       return problems;
     });
   }
 
   async claim(fresh: Checkpoint, epoch?: number): Promise<State> {
+    const { ledger } = this;
     const { quoteName, quoteTable } = this.dialect;
-    this.claimed = await this.writing(async (session) => {
-      const stored = await this.states.claim(session, fresh, epoch);
-      const { checkpoint, pending } = stored.progress;
-      for (const [table, last] of Object.entries(pending)) {
-        const journal = activeJournal((stored.entries.get(table) as Entry).layout);
-        if (last <= checkpoint.sequence || !(await session.describe(journal))) continue;
-        await session.run(
-          `delete from ${quoteTable(journal)} where ${quoteName(SEQUENCE)} > ${checkpoint.sequence}`,
-        );
-        pending[table] = checkpoint.sequence;
-      }
-      return stored;
-    });
-    return toState(this.claimed);
-  }
-
-  reshape(steps: TableStep[]): Promise<void> {
-    return this.commit(async (session, progress, entries) => {
-      for (const step of steps) {
-        const { id } = step.state;
-        const layout = await forTable(id, () =>
-          new Steps(this.dialect, session, progress).take(step, this.layout(id)),
-        );
-        entries.push({ state: step.state, layout });
-        if (step.kind !== "alter") delete progress.pending[id];
-      }
-    });
-  }
-
-  async append({ writes, checkpoint, tables }: Commit): Promise<Position | undefined> {
-    const groups = new Map<string, Write[]>();
-    for (const write of writes) {
-      const group = groups.get(write.kind + write.table);
-      if (group) group.push(write);
-      else groups.set(write.kind + write.table, [write]);
+    await ledger.claim(fresh, epoch);
+    await this.reshaper.resume();
+    const { checkpoint, pending } = ledger.stored.progress;
+    const unfinished = Object.keys(pending).filter((table) => pending[table] > checkpoint.sequence);
+    if (unfinished.length > 0) {
+      await ledger.commit(async (session, progress) => {
+        for (const table of unfinished) {
+          const journal = activeJournal(ledger.layout(table));
+          progress.pending[table] = checkpoint.sequence;
+          if (!(await session.describe(journal))) continue;
+          await session.run(
+            `delete from ${quoteTable(journal)} where ${quoteName(SEQUENCE)} > ${checkpoint.sequence}`,
+          );
+        }
+      });
     }
-    await this.commit(async (session, progress, entries) => {
-      for (const group of groups.values()) {
-        const last = group[group.length - 1];
-        const layout = this.layout(last.table);
-        const into = last.kind === "loaded" && layout.shadow ? layout.shadow.table : activeJournal(layout);
-        await forTable(last.table, () => session.load(into, currentTarget(layout).columns, group));
-        if (last.kind === "changes") progress.pending[last.table] = last.sequence + last.batch.rows - 1;
-      }
+    return toState(ledger.stored);
+  }
+
+  async reshape(steps: TableStep[]): Promise<void> {
+    await this.ledger.land();
+    await this.reshaper.take(steps);
+  }
+
+  async append({ writes, checkpoint, tables, merging }: Commit & { merging?: boolean }) {
+    const { dialect, ledger } = this;
+    const loads = toLoads(dialect, writes, (table) => ledger.layout(table));
+    const changed = tables.map((state) => ({ state, layout: ledger.layout(state.id) }));
+    if (dialect.staging) {
+      const progress = { ...ledger.draft(), checkpoint };
+      for (const load of loads) notePending(progress, load);
+      await ledger.stage(dialect.staging, loads, progress, changed);
+      return checkpoint.position as Position | undefined;
+    }
+    const { merged } = ledger.stored.progress;
+    await ledger.commit(async (session, progress, entries) => {
       progress.checkpoint = checkpoint;
-      entries.push(...tables.map((state) => ({ state, layout: this.layout(state.id) })));
+      entries.push(...changed);
+      const left = loads.map((load) => ({ ...load }));
+      // Changes that are applied in the transaction that stores their checkpoint need no journal.
+      if (
+        merging &&
+        !this.retains &&
+        session.transient &&
+        checkpoint.mergeable > merged &&
+        changed.length === 0
+      ) {
+        await this.merger.merge(session, ledger.stored.entries, progress, left);
+      }
+      for (const load of left.filter(({ rows }) => rows.length > 0)) {
+        await forTable(load.table, () => session.load(load.into, load.columns, load.rows));
+        notePending(progress, load);
+      }
     });
+    this.mergedEarly ||= ledger.stored.progress.merged > merged;
     return checkpoint.position;
   }
 
   async merge(): Promise<boolean> {
-    const { progress: stored, entries } = this.claimed as Stored;
-    const cut = stored.checkpoint.mergeable;
-    const due = Object.keys(stored.pending)
-      .map((table) => entries.get(table) as Entry)
-      .filter(({ layout }) => !layout.shadow);
-    if (due.length === 0 || cut <= stored.merged) return false;
-    await this.commit(async (session, progress) => {
-      for (const { state, layout } of due) {
-        const upTo = Math.min(cut, state.stoppedAt ?? cut);
-        await forTable(state.id, () => mergeWindow(session, this.unmerged(layout, progress, upTo), "any"));
-        if (progress.pending[state.id] <= cut) delete progress.pending[state.id];
-      }
-      progress.merged = cut;
-    });
+    const { ledger, merger, mergedEarly } = this;
+    const { entries, progress } = ledger.stored;
+    this.mergedEarly = false;
+    if (merger.due(entries, progress).length === 0) return mergedEarly;
+    await ledger.land();
+    await ledger.commit((session, draft) => merger.merge(session, entries, draft));
     return true;
   }
 
   async *scan(table: TableId, columns: number[]): AsyncGenerator<Batch> {
+    await this.ledger.land();
     const lent = await this.dialect.open("read");
     if (!lent) return;
     let batches: AsyncGenerator<Batch> | undefined;
     try {
-      const { progress, entries } = this.claimed ?? ((await this.states.read(lent.session)) as Stored);
-      const window = this.unmerged((entries.get(table) as Entry).layout, progress, Number.MAX_SAFE_INTEGER);
+      const { progress, entries } = (await this.ledger.landed(lent.session)) as Stored;
+      const window = unmerged(this.dialect, entries.get(table) as Entry, progress, Number.MAX_SAFE_INTEGER);
       const scanning = scanMerged(lent.session, window, columns);
       batches = scanning;
       for (;;) {
@@ -152,62 +170,34 @@ export class SqlDestination implements Destination {
     return this.dialect.query(sql);
   }
 
+  journals(): Promise<JournalInfo[]> {
+    return this.withJournals("read", (journals) => journals.list());
+  }
+
+  async pruneJournals({ dryRun }: { dryRun: boolean }): Promise<JournalInfo[]> {
+    const doomed = await this.withJournals("read", (journals) => journals.prune(true));
+    // Opening for writing would make a database that is not there.
+    return dryRun || doomed.length === 0
+      ? doomed
+      : this.withJournals("write", (journals) => journals.prune(false));
+  }
+
   close(): Promise<void> {
     return this.dialect.close();
   }
 
-  private layout(table: TableId): Layout {
-    return this.claimed?.entries.get(table)?.layout ?? NO_LAYOUT;
-  }
-
-  /** The table's unmerged changes. A shadow has had none merged. */
-  private unmerged(layout: Layout, progress: Progress, upTo: number): Reduction {
-    const target = currentTarget(layout);
-    const after = layout.shadow ? 0 : Math.max(layout.base, progress.merged);
-    const window = {
-      target,
-      table: layout.shadow?.table ?? target,
-      journal: activeJournal(layout),
-      after,
-      upTo,
-    };
-    return new Reduction(this.dialect, window);
-  }
-
-  /** `work` edits the progress and lists the entries that change. Both are stored in its transaction. */
-  private async commit(
-    work: (session: SqlSession, progress: Progress, entries: Entry[]) => Promise<void>,
-  ): Promise<void> {
-    const claimed = this.claimed as Stored;
-    const changed = await this.writing(async (session) => {
-      const progress = { ...claimed.progress, pending: { ...claimed.progress.pending } };
-      const entries: Entry[] = [];
-      await work(session, progress, entries);
-      await this.states.write(session, claimed.epoch, progress, entries);
-      return { progress, entries };
+  private async withJournals(access: "read" | "write", work: (journals: Journals) => Promise<JournalInfo[]>) {
+    await this.ledger.land();
+    return this.ledger.lend(access, async (session) => {
+      const stored = await this.ledger.landed(session);
+      return session && stored ? work(new Journals(this.dialect, session, stored)) : [];
     });
-    claimed.progress = changed.progress;
-    for (const entry of changed.entries) claimed.entries.set(entry.state.id, entry);
   }
+}
 
-  private async writing<T>(work: (session: SqlSession) => Promise<T>): Promise<T> {
-    const lent = await this.dialect.open("write");
-    try {
-      const session = lent?.session as SqlSession;
-      return await session.transaction(() => work(session));
-    } finally {
-      lent?.release();
-    }
-  }
-
-  private async reading<T>(work: (session: SqlSession | undefined) => Promise<T> | T): Promise<T> {
-    const lent = await this.dialect.open("read");
-    try {
-      return await work(lent?.session);
-    } finally {
-      lent?.release();
-    }
-  }
+function notePending(progress: Progress, load: Load): void {
+  const last = lastSequence(load);
+  if (last !== undefined) progress.pending[load.table] = last;
 }
 
 function toState({ epoch, progress, entries }: Stored): State {

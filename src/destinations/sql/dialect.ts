@@ -1,7 +1,10 @@
 import type { Batch, Cell } from "../../model/batch.ts";
 import type { QueryResult } from "../../model/destination.ts";
-import type { TableName, TargetColumn } from "../../model/table.ts";
+import type { TableName, Target, TargetColumn } from "../../model/table.ts";
 import type { LogicalType, Storage } from "../../model/types.ts";
+import type { Staging } from "./staging.ts";
+import type { Statements } from "./statements.ts";
+import type { Upsert } from "./upsert.ts";
 
 /** Rows for one table. With a `sequence`, they are changes, and get the journal's own columns too. */
 export interface Rows {
@@ -13,6 +16,10 @@ export interface Rows {
 export interface ExistingColumn {
   name: string;
   type: string;
+  /** It refuses NULL. */
+  required?: boolean;
+  /** The name of the index on the table's key, if the column is part of that. */
+  keyIndex?: string;
 }
 
 export interface SqlSession {
@@ -20,6 +27,7 @@ export interface SqlSession {
   run(sql: string): Promise<number>;
   /** For a few rows of our own. */
   rows(sql: string): Promise<Cell[][]>;
+  /** May roll back and run `work` again from the start. */
   transaction<T>(work: () => Promise<T>): Promise<T>;
   /** Undefined if there is no such table. */
   describe(table: TableName): Promise<ExistingColumn[] | undefined>;
@@ -27,28 +35,50 @@ export interface SqlSession {
   load(table: TableName, columns: TargetColumn[], rows: Rows[]): Promise<void>;
   /** Yields a query's rows in canonical form. It has exactly these columns, under their names. */
   scan(select: string, columns: TargetColumn[]): AsyncIterable<Batch>;
+
+  /** Holds a query's rows while `work` runs, where CREATE TEMPORARY TABLE and DROP TABLE will not do in a transaction. */
+  staged?(select: string, work: (stage: string) => Promise<void>): Promise<void>;
+  /** Changes the rows of a table that readers see in place. Without it, they are deleted and inserted. */
+  upsert?(plan: Upsert): Promise<void>;
+  /** Tells the planner what a table holds, before a large query reads it. */
+  analyze?(table: TableName, columns: string[]): Promise<void>;
+  /** Lends an empty table like this journal, cheaper to write to, whose rows need not outlive `work`. */
+  transient?(journal: TableName, rows: number, work: (table: TableName) => Promise<void>): Promise<void>;
 }
 
-/** What one database does in its own way. */
-export interface Dialect {
+/** What one database does in its own way. A dialect starts from `STANDARD`, in statements.ts. */
+export interface Dialect extends Statements {
   readonly identifiers: "preserve" | "upper";
   readonly retainMilliseconds: number;
   /** A type for text of any length, and an expression for the present time as a timestamp in UTC. */
   readonly longText: string;
   readonly now: string;
+  /** DDL commits the open transaction, so it is only ever run outside one. */
+  readonly ddlCommits?: boolean;
+  /** Quoted names that differ only in case are one name. */
+  readonly foldsCase?: boolean;
+  readonly longestName?: { size: number; unit: "bytes" | "characters" };
+  /** Keys are indexed, and cannot be NULL. */
+  readonly requiresKeys?: boolean;
+  /** Takes appends as files, in place of `SqlSession.load`. */
+  readonly staging?: Staging;
 
   store(type: LogicalType, role: { key: boolean }): Storage;
   /** Whether a column that someone else made keeps every value of this type, and gives it back the same. */
   fits(existing: ExistingColumn, type: LogicalType, role: { key: boolean }): boolean;
+  /** Where a target goes, if not where it says. */
+  locate?(target: Target): TableName;
+  /** Where a state table goes, if not into `schema`, which is absent unless the config names one. */
+  locateState?(name: string, schema: string | undefined): TableName;
   quoteName(name: string): string;
   quoteTable(table: TableName): string;
   quoteText(text: string): string;
-  /** True where both are NULL, too. */
+  /** Compares keys, or results of `exact`. True where both are NULL, if either can be. */
   same(one: string, other: string): string;
   /** An expression that is equal for two values only if they are the very same. */
   exact(value: string, type: LogicalType): string;
-  /** Changes a column's type. A value that does not fit becomes NULL. */
-  retype(table: string, column: string, type: string): string;
+  /** Changes a column's type. Unless the change is `lossless`, any value may become NULL. */
+  retype(table: string, column: string, type: string, lossless: boolean): string | string[];
 
   /** Lends the connection. For reading only, it is undefined if the database is yet to be made. */
   open(access: "read" | "write"): Promise<{ session: SqlSession; release(): void } | undefined>;

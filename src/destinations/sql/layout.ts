@@ -1,5 +1,7 @@
 import type { ShapedState } from "../../model/destination.ts";
 import type { TableName, Target, TargetColumn } from "../../model/table.ts";
+import type { Dialect } from "./dialect.ts";
+import { derivedName } from "./names.ts";
 
 /** The columns that every journal has before the table's own. */
 export const SEQUENCE = "_rowsift_seq";
@@ -46,16 +48,18 @@ export function activeJournal(layout: Layout): Journal {
   return layout.journals[layout.journals.length - 1];
 }
 
-export function journalFor({ target, addedAt, generation }: ShapedState): Journal {
-  return {
-    schema: target.schema,
-    name: `${target.name}_JOURNAL_${addedAt}_${generation}`,
-    columns: Object.fromEntries(target.columns.map(({ id, name }) => [id, name])),
-  };
+/** A table that is removed and put back within a second must not take the name of an `earlier` journal. */
+export function journalFor(dialect: Dialect, state: ShapedState, earlier: Journal[]): Journal {
+  const { target, addedAt, generation } = state;
+  const name = derivedName(dialect, target.name, `_JOURNAL_${addedAt}_${generation}`);
+  const columns = Object.fromEntries(target.columns.map(({ id, name }) => [id, name]));
+  const journal = { schema: target.schema, name, columns };
+  const taken = earlier.some((each) => samePlace(each, journal));
+  return taken ? journalFor(dialect, { ...state, addedAt: addedAt + 1 }, earlier) : journal;
 }
 
-export function shadowFor({ target, addedAt }: ShapedState): TableName {
-  return { schema: target.schema, name: `${target.name}_LOADING_${addedAt}` };
+export function shadowFor(dialect: Dialect, { target, addedAt }: ShapedState): TableName {
+  return { schema: target.schema, name: derivedName(dialect, target.name, `_LOADING_${addedAt}`) };
 }
 
 export function samePlace(one: TableName | undefined, other: TableName): boolean {

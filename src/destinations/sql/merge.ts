@@ -1,43 +1,60 @@
 import type { Batch } from "../../model/batch.ts";
-import { applyRows, flagDeleted, otherColumns, staged } from "./apply.ts";
+import type { TableName } from "../../model/table.ts";
+import { flagDeleted, otherColumns, replaceKeys, upsertFor } from "./apply.ts";
 import type { SqlSession } from "./dialect.ts";
-import { FATE, type Reduction } from "./reduction.ts";
+import { SEQUENCE } from "./layout.ts";
+import { type Contents, FATE, type Reduction } from "./reduction.ts";
+import { staged } from "./upsert.ts";
 
-/** Applies a window of a journal to its table, set-wise. `plain` if that has the target's columns and no others. */
+/** Below this many changes, no plan is slow enough to be worth an analysis. */
+const FEW_CHANGES = 500;
+
+/** Applies a window of a journal to its table, set-wise. */
 export async function mergeWindow(
   session: SqlSession,
   whole: Reduction,
-  kind: "plain" | "shadow" | "any",
+  kind: "shadow" | "live",
+  contents?: Contents,
 ): Promise<void> {
   const { dialect, window, table } = whole;
   const { target } = window;
-  const { empty, truncatedAt, unknown } = await whole.contents(session);
-  if (empty) return;
+  const { changes, truncatedAt, unknown } = contents ?? (await whole.contents(session));
+  if (changes === 0) return;
+  const shadow = kind === "shadow";
+  if (shadow) await analyze(session, whole, window.table);
+  if (changes > FEW_CHANGES) await analyze(session, whole, window.journal, SEQUENCE);
   const soft = target.metadata.deleted !== undefined;
   if (truncatedAt !== undefined) {
     if (soft) await mergeWindow(session, whole.part(window.after, truncatedAt - 1), kind);
     await session.run(soft ? flagDeleted(dialect, table, target) : `delete from ${table}`);
   }
   const reduction = whole.part(truncatedAt ?? window.after);
-  const others = kind === "any" ? await otherColumns(dialect, session, window.table, target) : [];
-  if (target.key.length === 0) return mergeMultiset(session, reduction, others);
-
-  const { columns, keys, rows } = reduction;
-  if (unknown.length === 0 && others.length === 0 && Object.values(target.metadata).every((name) => !name)) {
-    await session.run(
-      `delete from ${table} t using (select ${keys.join()} ${rows}) s where ${reduction.sameKey("t", "s")}`,
-    );
-    await session.run(`insert into ${table} (${columns.join()}) ${reduction.lastWrites()}`);
-    return;
-  }
-  const folded = reduction.folded(unknown, { keepsDeleted: soft, stored: true });
-  await applyRows(dialect, session, {
+  const folded = () => ({
     table: window.table,
     target,
-    rows: folded,
-    shadow: kind === "shadow",
-    others,
+    rows: reduction.folded(unknown, { keepsDeleted: soft, stored: true }),
+    readsTable: soft || unknown.length > 0,
   });
+  if (session.upsert && !shadow && target.key.length > 0) return session.upsert(upsertFor(dialect, folded()));
+
+  const others = shadow ? [] : await otherColumns(dialect, session, window.table, target);
+  if (target.key.length === 0) return mergeMultiset(session, reduction, others);
+  if (unknown.length > 0 || others.length > 0 || Object.values(target.metadata).some(Boolean)) {
+    return replaceKeys(dialect, session, { ...folded(), shadow, others });
+  }
+  const { columns, keys, rows } = reduction;
+  await session.run(
+    dialect.deleteFrom(table, reduction.sameKey("t", "s"), `(select ${keys.join()} ${rows}) s`),
+  );
+  await session.run(`insert into ${table} (${columns.join()}) ${reduction.lastWrites()}`);
+}
+
+async function analyze(session: SqlSession, { window }: Reduction, table: TableName, ...also: string[]) {
+  const { columns, key } = window.target;
+  await session.analyze?.(table, [
+    ...also,
+    ...(key.length > 0 ? key : [0]).map((column) => columns[column].name),
+  ]);
 }
 
 /** Order does not matter without a key: add every new row, then take out as many copies as were removed. */
@@ -57,7 +74,7 @@ async function mergeMultiset(session: SqlSession, reduction: Reduction, others: 
   const copies = `select t.*, r._rowsift_left, r._rowsift_gone, ${reduction.copyNumber("t")} as _rowsift_copy
                   from ${table} t join ${removed} on ${matches}`;
   await staged(session, copies, async (stage) => {
-    await session.run(`delete from ${table} t using ${removed} where ${matches}`);
+    await session.run(dialect.deleteFrom(table, matches, removed));
     const kept = [...columns, ...times, ...others];
     await session.run(
       `insert into ${table} (${[...kept, ...flag].join()})
@@ -75,7 +92,9 @@ export async function* scanMerged(
 ): AsyncGenerator<Batch> {
   const { dialect, window, table, columns, keys } = whole;
   const { target } = window;
-  const { empty, truncatedAt, unknown } = await whole.contents(session);
+  const { changes, truncatedAt, unknown } = await whole.contents(session);
+  const empty = changes === 0;
+  if (changes > FEW_CHANGES) await analyze(session, whole, window.journal, SEQUENCE);
   const reduction = whole.part(truncatedAt ?? window.after);
   const { rows, writes } = reduction;
   const list = (alias: string) => wanted.map((column) => `${alias}.${columns[column]}`).join();

@@ -1,5 +1,6 @@
+import { Op, UNKNOWN } from "../../model/batch.ts";
 import type { TableName, Target } from "../../model/table.ts";
-import type { Dialect, SqlSession } from "./dialect.ts";
+import type { Dialect, Rows, SqlSession } from "./dialect.ts";
 import { OPERATION, SEQUENCE, UNKNOWN_COLUMNS } from "./layout.ts";
 
 /** Journal rows numbered above `after`, up to and including `upTo`, and the table that they apply to. */
@@ -12,11 +13,28 @@ export interface Window {
 }
 
 export interface Contents {
-  empty: boolean;
+  changes: number;
   /** The number of the last truncation. */
   truncatedAt?: number;
   /** Positions of the columns that are unknown in some row. */
   unknown: number[];
+}
+
+/** What `Reduction.contents` would find, for changes that are still in memory. */
+export function contentsOf(changes: Rows[]): Contents {
+  const unknown = new Set<number>();
+  const contents: Contents = { changes: 0, unknown: [] };
+  for (const { batch, sequence = 0 } of changes) {
+    const { rows, width, ops, lengths } = batch;
+    contents.changes += rows;
+    for (let row = 0; row < rows; row++) {
+      if (ops[row] === Op.Truncate) contents.truncatedAt = sequence + row;
+      if (ops[row] > Op.Update) continue;
+      for (let column = 0; column < width; column++)
+        if (lengths[row * width + column] === UNKNOWN) unknown.add(column);
+    }
+  }
+  return { ...contents, unknown: [...unknown] };
 }
 
 /** A reduced row's column that says what became of its key: 'write', 'delete' or 'leave'. */
@@ -53,11 +71,12 @@ export class Reduction {
   async contents(session: SqlSession): Promise<Contents> {
     const unknown = this.dialect.quoteName(UNKNOWN_COLUMNS);
     const groups = await session.rows(
-      `select ${unknown}, max(case when ${this.operation} = 'truncate' then ${this.sequence} end) ${this.rows} group by ${unknown}`,
+      `select ${unknown}, max(case when ${this.operation} = 'truncate' then ${this.sequence} end), count(*)
+       ${this.rows} group by ${unknown}`,
     );
     const places = groups.flatMap(([list]) => list?.split(",").filter(Boolean) ?? []);
     return {
-      empty: groups.length === 0,
+      changes: groups.reduce((sum, [, , count]) => sum + Number(count), 0),
       truncatedAt: Math.max(0, ...groups.map(([, at]) => Number(at))) || undefined,
       unknown: [...new Set(places)].map((place) => Number(place) - 1),
     };
@@ -93,6 +112,13 @@ export class Reduction {
     const donors = new Map(unknown.map((column) => [`_rowsift_from_${column}`, known(column)]));
     if (options.keepsDeleted) donors.set("_rowsift_written", this.writes);
     const stored = options.stored && donors.size > 0;
+    const fate = dialect.quoteName(FATE);
+    if (donors.size === 0 && dialect.lastOfEach) {
+      const list = `${columns.join()}, case when ${this.writes} then 'write' else ${operation} end as ${fate}`;
+      return dialect.lastOfEach(list, this.rows, keys, sequence);
+    }
+    // Of a row that was neither stored nor written, there is nothing to keep.
+    const unseen = `when r._rowsift_written is null${stored ? ` and t.${keys[0]} is null and l.${keys[0]} is not null` : ""} then 'leave'`;
 
     const values = columns.map((name, column) => {
       const donor = unknown.includes(column) ? `_rowsift_from_${column}` : "_rowsift_written";
@@ -107,7 +133,7 @@ export class Reduction {
     const lacking = [...donors.keys()].map((donor) => `r.${donor} is null`).join(" or ");
     return `
       select ${values.join()},
-             case when l.${this.writes} then 'write' else l.${operation} end as ${dialect.quoteName(FATE)}
+             case when l.${this.writes} then 'write' ${options.keepsDeleted ? unseen : ""} else l.${operation} end as ${fate}
       from (select ${[latest("1 = 1", "_rowsift_last"), ...[...donors].map(([name, when]) => latest(when, name))].join()}
             ${this.rows} group by ${keys.join()}) r
       join ${join("l", "_rowsift_last")}

@@ -1,6 +1,8 @@
+import type { TableStep } from "../../model/destination.ts";
 import { RowsiftError } from "../../model/errors.ts";
 import { type Checkpoint, STATE_FORMAT, type TableState } from "../../model/state.ts";
 import type { TableId, TableName } from "../../model/table.ts";
+import type { Action } from "./actions.ts";
 import type { Dialect, SqlSession } from "./dialect.ts";
 import type { Layout } from "./layout.ts";
 
@@ -11,6 +13,19 @@ export interface Progress {
   merged: number;
   /** The last journal number of each table that has rows past that cut. */
   pending: Record<TableId, number>;
+  /** The number of the last staged append that this progress counts in. */
+  manifest?: number;
+  intent?: Intent;
+}
+
+/** A step under way, in a database whose DDL commits. */
+export interface Intent {
+  kind: TableStep["kind"];
+  actions: Action[];
+  /** How many of them are known to be done. */
+  done: number;
+  /** What to store once all are. */
+  entry: Entry;
 }
 
 export interface Entry {
@@ -34,16 +49,21 @@ export class StateStore {
   constructor(
     private readonly dialect: Dialect,
     private readonly pipeline: string,
-    private readonly schema = "_rowsift",
+    schema: string | undefined,
   ) {
-    this.pipelinesTable = { schema, name: "pipelines" };
+    const locate = (name: string) =>
+      dialect.locateState?.(name, schema) ?? { schema: schema ?? "_rowsift", name };
+    this.pipelinesTable = locate("pipelines");
     this.pipelines = dialect.quoteTable(this.pipelinesTable);
-    this.tables = dialect.quoteTable({ schema, name: "tables" });
+    this.tables = dialect.quoteTable(locate("tables"));
     this.name = dialect.quoteText(pipeline);
   }
 
   async read(session: SqlSession): Promise<Stored | undefined> {
-    if (!(await session.describe(this.pipelinesTable))) return undefined;
+    return (await session.describe(this.pipelinesTable)) && this.select(session);
+  }
+
+  private async select(session: SqlSession): Promise<Stored | undefined> {
     const [row] = await session.rows(
       `select format, epoch, progress from ${this.pipelines} where pipeline = ${this.name}`,
     );
@@ -65,28 +85,42 @@ export class StateStore {
     return { epoch: Number(row[1]), progress: JSON.parse(row[2] as string), entries };
   }
 
+  /** Makes the state tables, outside any transaction. The one that readers look for comes last. */
+  async prepare(session: SqlSession): Promise<void> {
+    if (await session.describe(this.pipelinesTable)) return;
+    const { longText, quoteName, createSchema, createTable } = this.dialect;
+    const pipeline = { name: "pipeline", type: { kind: "text", length: 255 } as const };
+    const create = (table: string, key: string[], columns: string[]) =>
+      createTable({ role: "state", table, columns, key: key.map((name) => ({ ...pipeline, name })) });
+    for (const sql of [
+      ...createSchema(quoteName(this.pipelinesTable.schema)),
+      ...create(
+        this.tables,
+        ["pipeline", "id"],
+        ["pipeline varchar(255)", "id varchar(512)", `state ${longText}`, `layout ${longText}`],
+      ),
+      ...create(
+        this.pipelines,
+        ["pipeline"],
+        ["pipeline varchar(255)", "format integer", "epoch bigint", `progress ${longText}`],
+      ),
+    ]) {
+      await session.run(sql);
+    }
+  }
+
   /** Takes the next epoch, or keeps `own` if it is still the latest. */
   async claim(session: SqlSession, fresh: Checkpoint, own: number | undefined): Promise<Stored> {
-    const { longText, quoteName, quoteText } = this.dialect;
-    const stored = await this.read(session);
-    if (own !== undefined) {
-      if (stored?.epoch !== own) throw this.fenced();
-      return stored;
-    }
+    const { quoteText } = this.dialect;
+    const stored = await this.select(session);
+    if (own !== undefined && stored?.epoch !== own) throw this.fenced();
     if (stored) {
-      const sql = `update ${this.pipelines} set epoch = epoch + 1 where pipeline = ${this.name} and epoch = ${stored.epoch}`;
+      const sql = `update ${this.pipelines} set epoch = ${own ?? stored.epoch + 1} where pipeline = ${this.name} and epoch = ${stored.epoch}`;
       if ((await session.run(sql)) !== 1) throw this.fenced();
-      // The earlier writer may have committed since the first reading.
-      return (await this.read(session)) as Stored;
+      // The update waits for a commit that an earlier connection still has under way.
+      return (await this.select(session)) as Stored;
     }
     const progress: Progress = { checkpoint: fresh, merged: 0, pending: {} };
-    await session.run(`create schema if not exists ${quoteName(this.schema)}`);
-    await session.run(
-      `create table if not exists ${this.tables} (pipeline varchar(255), id ${longText}, state ${longText}, layout ${longText})`,
-    );
-    await session.run(
-      `create table if not exists ${this.pipelines} (pipeline varchar(255), format integer, epoch bigint, progress ${longText})`,
-    );
     await session.run(
       `insert into ${this.pipelines} values (${this.name}, ${STATE_FORMAT}, 1, ${quoteText(JSON.stringify(progress))})`,
     );

@@ -1,23 +1,29 @@
 import type { TableStep } from "../../model/destination.ts";
-import type { TableName, Target } from "../../model/table.ts";
-import { findOccupant } from "./adoption.ts";
-import { applyRows, flagDeleted, otherColumns } from "./apply.ts";
-import { Ddl } from "./ddl.ts";
+import type { Target } from "../../model/table.ts";
+import type { Action } from "./actions.ts";
+import { checkNames, findOccupant } from "./adoption.ts";
+import { Ddl, predecessor } from "./ddl.ts";
 import type { Dialect, SqlSession } from "./dialect.ts";
 import {
   activeJournal,
   JOURNAL_COLUMNS,
+  type Journal,
   journalFor,
   type Layout,
   SEQUENCE,
   shadowFor,
   UNKNOWN_COLUMNS,
 } from "./layout.ts";
-import { mergeWindow } from "./merge.ts";
-import { FATE, Reduction } from "./reduction.ts";
 import type { Progress } from "./state-store.ts";
+import { castsSafely } from "./widening.ts";
 
-/** Takes one table's steps. Each returns the layout that it leaves. */
+/** What a step takes, and the layout that it leaves. */
+export interface Plan {
+  actions: Action[];
+  layout: Layout;
+}
+
+/** Plans one table's steps. It only reads. */
 export class Steps {
   private readonly ddl: Ddl;
 
@@ -25,150 +31,145 @@ export class Steps {
     private readonly dialect: Dialect,
     private readonly session: SqlSession,
     private readonly progress: Progress,
+    /** Whether a journal is of any use once it is merged. */
+    private readonly retains: boolean,
   ) {
-    this.ddl = new Ddl(dialect, session);
+    this.ddl = new Ddl(dialect);
   }
 
-  take(step: TableStep, layout: Layout): Promise<Layout> {
+  plan(step: TableStep, layout: Layout): Promise<Plan> {
     if (step.kind === "load") return this.load(step, layout);
     return step.kind === "publish" ? this.publish(step, layout) : this.alter(step, layout);
   }
 
-  private async load({ state, forget }: TableStep & { kind: "load" }, layout: Layout): Promise<Layout> {
+  private async load({ state, forget }: TableStep & { kind: "load" }, layout: Layout): Promise<Plan> {
     const { dialect, session, ddl } = this;
     const { target } = state;
     await findOccupant(dialect, session, target, layout);
-    const journals = [...layout.journals];
-    if (layout.shadow) {
+    const actions = layout.shadow ? ddl.drop(layout.shadow.table) : [];
+    const journals: Journal[] = [];
+    for (const journal of layout.journals) {
       // A load that never finished leaves nothing that anyone has seen.
-      await ddl.drop(layout.shadow.table);
-      await ddl.drop(journals.pop() as TableName);
+      if (!this.retains || (layout.shadow && journal === activeJournal(layout))) {
+        actions.push(...ddl.drop(journal));
+      } else if (await session.describe(journal)) {
+        journals.push(journal);
+        const blanks = forget
+          .filter((id) => Object.hasOwn(journal.columns, id))
+          .map((id) => `${dialect.quoteName(journal.columns[id])} = null`);
+        if (blanks.length === 0) continue;
+        actions.push({
+          kind: "dml",
+          statements: [`update ${dialect.quoteTable(journal)} set ${blanks.join()}`],
+        });
+      }
     }
-    for (const journal of journals) {
-      const columns = forget.flatMap((id) =>
-        Object.hasOwn(journal.columns, id) ? [journal.columns[id]] : [],
-      );
-      if (columns.length === 0 || !(await session.describe(journal))) continue;
-      const blanks = columns.map((name) => `${dialect.quoteName(name)} = null`);
-      await session.run(`update ${dialect.quoteTable(journal)} set ${blanks.join()}`);
-    }
-    const shadow = { table: shadowFor(state), target, forget: [...(layout.shadow?.forget ?? []), ...forget] };
-    await ddl.createTable(shadow.table, target);
-    await ddl.createJournal(journalFor(state), target);
-    return { ...layout, shadow, journals: [...journals, journalFor(state)] };
+    const journal = journalFor(dialect, state, journals);
+    const table = shadowFor(dialect, state);
+    const shadow = { table, target, forget: [...(layout.shadow?.forget ?? []), ...forget] };
+    actions.push(...ddl.createShadow(table, target), ...ddl.createJournal(journal, target));
+    return { actions, layout: { ...layout, shadow, journals: [...journals, journal] } };
   }
 
-  private async publish({ state, unread }: TableStep & { kind: "publish" }, layout: Layout): Promise<Layout> {
+  private async publish({ state, unread }: TableStep & { kind: "publish" }, layout: Layout): Promise<Plan> {
     const { dialect, session, ddl } = this;
+    const { quoteName, quoteTable } = dialect;
     const { target } = state;
-    const shadow = layout.shadow as NonNullable<Layout["shadow"]>;
+    const { journals } = layout;
+    const { table: shadow, forget } = layout.shadow as NonNullable<Layout["shadow"]>;
     const base = this.progress.checkpoint.sequence;
-    if (this.progress.pending[state.id] !== undefined) {
-      const window = { target, table: shadow.table, journal: activeJournal(layout), after: 0, upTo: base };
-      await mergeWindow(session, new Reduction(dialect, window), "shadow");
-    }
     const occupant = await findOccupant(dialect, session, target, layout);
-    if (occupant === "none" || occupant === "replace") {
-      if (occupant === "replace") await ddl.drop(target);
-      await ddl.rename(shadow.table, target.name);
-      return { live: target, journals: layout.journals, base };
+    const actions: Action[] = [];
+    if (this.progress.pending[state.id] !== undefined) {
+      const journal = activeJournal(layout);
+      actions.push({ kind: "merge", window: { target, table: shadow, journal, after: 0, upTo: base } });
+      const merged = `delete from ${quoteTable(journal)} where ${quoteName(SEQUENCE)} <= ${base}`;
+      if (!this.retains) actions.push({ kind: "dml", statements: [merged] });
     }
+    if (occupant === "none" || occupant === "replace") {
+      const keyed = (await session.describe(shadow))?.some(({ keyIndex }) => keyIndex);
+      if (!keyed) actions.push(...ddl.addKey(shadow, target));
+      if (occupant === "replace") actions.push(...ddl.drop(target));
+      return {
+        actions: [...actions, ...ddl.rename(shadow, target)],
+        layout: { live: target, journals, base },
+      };
+    }
+
     const adopted = occupant === "adopt" || layout.adopted === true;
     const old = occupant === "ours" ? (layout.live as Target) : { ...target, metadata: {} };
+    const existing = (await session.describe(target)) ?? [];
+    const sameKeys = keepsKey(old, target, forget);
     if (old.metadata.deleted && !target.metadata.deleted) {
-      await session.run(
-        `delete from ${dialect.quoteTable(target)} where ${dialect.quoteName(old.metadata.deleted)}`,
-      );
+      const flagged = `delete from ${quoteTable(target)} where ${quoteName(old.metadata.deleted)}`;
+      actions.push({ kind: "dml", statements: [flagged] });
     }
-    await ddl.alter(old, target, { forget: shadow.forget, adopted });
-    await this.replaceRows(old, target, shadow, unread);
-    await ddl.drop(shadow.table);
-    return { live: target, adopted, journals: layout.journals, base };
-  }
-
-  /** In place, so that grants, views, indexes, and rows that are kept after their deletion all survive. */
-  private async replaceRows(
-    old: Target,
-    target: Target,
-    { table: shadowTable, forget }: NonNullable<Layout["shadow"]>,
-    unread = false,
-  ): Promise<void> {
-    const { dialect, session } = this;
-    const { quoteName } = dialect;
-    const table = dialect.quoteTable(target);
-    const shadow = dialect.quoteTable(shadowTable);
-    const columns = target.columns.map(({ name }) => quoteName(name));
-    const metadata = Object.values(target.metadata).filter((name) => name !== undefined);
-    const { deleted } = target.metadata;
-    const others = await otherColumns(dialect, session, target, target);
-    const keyNames = (each: Target) => each.key.map((column) => each.columns[column].name).join();
-    const keyIds = (each: Target) => each.key.map((column) => each.columns[column].id).join();
-    const sameKeys =
-      (keyIds(old) === keyIds(target) || keyNames(old) === keyNames(target)) &&
-      !target.key.some((column) => forget.includes(target.columns[column].id));
-    const keeps = sameKeys && (target.archive || deleted !== undefined);
-
-    const blanks = target.columns
-      .filter(({ id }) => forget.includes(id))
-      .map(({ name }) => `${quoteName(name)} = null`);
-    if (keeps && blanks.length > 0) await session.run(`update ${table} set ${blanks.join()}`);
-    if (target.key.length === 0 || !sameKeys || (!keeps && others.length + metadata.length === 0)) {
-      const all = [...columns, ...metadata.map(quoteName)].join();
-      if (!(keeps && unread))
-        await session.run(
-          `delete from ${table}${keeps && deleted ? ` where not ${quoteName(deleted)}` : ""}`,
-        );
-      await session.run(`insert into ${table} (${all}) select ${all} from ${shadow}`);
-      return;
-    }
-    const sameKey = target.key
-      .map((column) => dialect.same(`t.${columns[column]}`, `s.${columns[column]}`))
-      .join(" and ");
-    const absent = `not exists (select 1 from ${shadow} s where ${sameKey})`;
-    if (!target.archive) {
-      await session.run(
-        deleted ? flagDeleted(dialect, table, target, absent) : `delete from ${table} t where ${absent}`,
-      );
-    }
-    const fate = deleted ? `case when ${quoteName(deleted)} then 'delete' else 'write' end` : "'write'";
-    const rows = `select ${columns.join()}, ${fate} as ${quoteName(FATE)} from ${shadow}`;
-    await applyRows(dialect, session, { table: target, target, rows, shadow: false, others });
+    const rekeys = !adopted && (!sameKeys || !existing.some(({ keyIndex }) => keyIndex));
+    const filtered = state.rules?.filter !== undefined;
+    actions.push(
+      ...(rekeys ? ddl.dropKey(target, existing) : []),
+      ...ddl.alter(old, target, existing, { forget, adopted }),
+      {
+        kind: "replace",
+        replacement: { target, shadow, forget, sameKeys, filtered, unread: unread === true },
+      },
+      ...(rekeys ? ddl.addKey(target, target) : []),
+      ...ddl.drop(shadow),
+    );
+    return { actions, layout: { live: target, adopted, journals, base } };
   }
 
   /** Changes that wait for a merge move to the new journal, so that a merge reads only one. */
-  private async alter({ state }: TableStep, layout: Layout): Promise<Layout> {
+  private async alter({ state }: TableStep, layout: Layout): Promise<Plan> {
     const { dialect, session, ddl } = this;
-    const { quoteName, quoteTable } = dialect;
-    const old = layout.live as Target;
     const { target } = state;
-    const journal = journalFor(state);
-    await ddl.alter(old, target, { forget: [], adopted: layout.adopted === true });
-    await ddl.createJournal(journal, target);
-    if (this.progress.pending[state.id] !== undefined) {
-      const after = Math.max(layout.base, this.progress.merged);
-      const waiting = `from ${quoteTable(activeJournal(layout))} where ${quoteName(SEQUENCE)} > ${after}`;
-      const places = old.columns.map(({ id }) => target.columns.findIndex((column) => column.id === id) + 1);
-      const unknown = quoteName(UNKNOWN_COLUMNS);
-      const cases = (
-        await session.rows(`select distinct ${unknown} ${waiting} and ${unknown} is not null`)
-      ).map(([list]) => {
-        const moved = (list as string)
-          .split(",")
-          .map((place) => places[Number(place) - 1])
-          .filter(Boolean);
-        return `when '${list}' then ${moved.length > 0 ? `',${moved.join()},'` : "null"}`;
-      });
-      const values = new Map(JOURNAL_COLUMNS.map(({ name }) => [quoteName(name), quoteName(name)]));
-      if (cases.length > 0) values.set(unknown, `case ${unknown} ${cases.join(" ")} end`);
-      for (const [column, { name }] of old.columns.entries()) {
-        if (places[column] > 0)
-          values.set(quoteName(target.columns[places[column] - 1].name), quoteName(name));
-      }
-      await session.run(
-        `insert into ${quoteTable(journal)} (${[...values.keys()].join()}) select ${[...values.values()].join()} ${waiting}`,
-      );
-      await session.run(`delete ${waiting}`);
-    }
-    return { ...layout, live: target, journals: [...layout.journals, journal] };
+    checkNames(dialect, target);
+    const old = layout.live as Target;
+    const journal = journalFor(dialect, state, layout.journals);
+    const existing = (await session.describe(target)) ?? [];
+    const actions = [
+      ...ddl.alter(old, target, existing, { forget: [], adopted: layout.adopted === true }),
+      ...ddl.createJournal(journal, target),
+    ];
+    if (this.progress.pending[state.id] !== undefined) actions.push(await this.move(layout, journal, target));
+    if (!this.retains) actions.push(...layout.journals.flatMap((each) => ddl.drop(each)));
+    const journals = [...(this.retains ? layout.journals : []), journal];
+    return { actions, layout: { ...layout, live: target, journals } };
   }
+
+  private async move(layout: Layout, journal: Journal, target: Target): Promise<Action> {
+    const { quoteName, quoteTable } = this.dialect;
+    const old = layout.live as Target;
+    const after = Math.max(layout.base, this.progress.merged);
+    const waiting = `from ${quoteTable(activeJournal(layout))} where ${quoteName(SEQUENCE)} > ${after}`;
+    const places = old.columns.map(({ id }) => target.columns.findIndex((column) => column.id === id) + 1);
+    const unknown = quoteName(UNKNOWN_COLUMNS);
+    const lists = await this.session.rows(`select distinct ${unknown} ${waiting} and ${unknown} is not null`);
+    const cases = lists.map(([list]) => {
+      const moved = (list as string)
+        .split(",")
+        .map((place) => places[Number(place) - 1])
+        .filter(Boolean);
+      return `when '${list}' then ${moved.length > 0 ? `',${moved.join()},'` : "null"}`;
+    });
+    const values = new Map(JOURNAL_COLUMNS.map(({ name }) => [quoteName(name), quoteName(name)]));
+    if (cases.length > 0) values.set(unknown, `case ${unknown} ${cases.join(" ")} end`);
+    for (const [column, { name }] of old.columns.entries()) {
+      if (places[column] > 0) values.set(quoteName(target.columns[places[column] - 1].name), quoteName(name));
+    }
+    const copy = `insert into ${quoteTable(journal)} (${[...values.keys()].join()}) select ${[...values.values()].join()} ${waiting}`;
+    return { kind: "dml", statements: [copy, `delete ${waiting}`] };
+  }
+}
+
+/** Whether the key's columns, and their values, outlive the change. */
+function keepsKey(from: Target, to: Target, forget: string[]): boolean {
+  return (
+    from.key.length === to.key.length &&
+    to.key.every((place, part) => {
+      const column = to.columns[place];
+      const old = predecessor(from, to, [from.columns[from.key[part]]], column);
+      return old !== undefined && !forget.includes(column.id) && castsSafely(old.type, column.type);
+    })
+  );
 }

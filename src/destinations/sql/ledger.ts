@@ -1,0 +1,149 @@
+import { type RowsiftError, stoppedTable } from "../../model/errors.ts";
+import type { Checkpoint } from "../../model/state.ts";
+import type { TableId } from "../../model/table.ts";
+import type { Dialect, SqlSession } from "./dialect.ts";
+import type { Layout } from "./layout.ts";
+import type { Load, Manifest, Staging } from "./staging.ts";
+import type { Entry, Progress, StateStore, Stored } from "./state-store.ts";
+
+const NO_LAYOUT: Layout = { journals: [], base: 0 };
+
+/** Edits the progress and lists the entries that change. Both are stored in its transaction. */
+export type Work = (session: SqlSession, progress: Progress, entries: Entry[]) => Promise<void>;
+
+/** The pipeline's state as committed, and the commits that change it, each fenced by the epoch. */
+export class Ledger {
+  /** Present after a claim. It counts the staged appends in. */
+  claimed?: Stored;
+  private staged: Manifest[] = [];
+
+  constructor(
+    private readonly dialect: Dialect,
+    private readonly states: StateStore,
+  ) {}
+
+  get stored(): Stored {
+    return this.claimed as Stored;
+  }
+
+  layout(table: TableId): Layout {
+    return this.claimed?.entries.get(table)?.layout ?? NO_LAYOUT;
+  }
+
+  /** The state as the tables show it, without any staged appends of another process. */
+  async landed(session: SqlSession | undefined): Promise<Stored | undefined> {
+    return this.claimed ?? (session && this.states.read(session));
+  }
+
+  async read(session: SqlSession): Promise<Stored | undefined> {
+    const stored = await this.states.read(session);
+    if (stored) await this.countStagedIn(session, stored);
+    return stored;
+  }
+
+  async claim(fresh: Checkpoint, epoch: number | undefined): Promise<void> {
+    this.claimed = await this.lend("write", async (lent) => {
+      const session = lent as SqlSession;
+      await this.states.prepare(session);
+      const stored = await session.transaction(() => this.states.claim(session, fresh, epoch));
+      this.staged = await this.countStagedIn(session, stored);
+      return stored;
+    });
+    for (;;) {
+      try {
+        return await this.land();
+      } catch (error) {
+        const table = stoppedTable(error);
+        if (!table) throw error;
+        const entry = failed(this.stored.entries.get(table) as Entry, error as RowsiftError);
+        this.stored.entries.set(table, entry);
+        this.staged[0].entries.push(entry);
+      }
+    }
+  }
+
+  async commit(work: Work): Promise<void> {
+    const { stored } = this;
+    const changed = await this.lend("write", (lent) => {
+      const session = lent as SqlSession;
+      return session.transaction(async () => {
+        const progress = this.draft();
+        const entries: Entry[] = [];
+        await work(session, progress, entries);
+        await this.states.write(session, stored.epoch, progress, entries);
+        return { progress, entries };
+      });
+    });
+    update(stored, changed);
+  }
+
+  /** A copy of the progress, to be edited. */
+  draft(): Progress {
+    const { progress } = this.stored;
+    return { ...progress, pending: { ...progress.pending } };
+  }
+
+  /** Commits an append as files. */
+  async stage(staging: Staging, loads: Load[], progress: Progress, entries: Entry[]): Promise<void> {
+    const number = (progress.manifest ?? 0) + 1;
+    const manifest = {
+      epoch: this.stored.epoch,
+      number,
+      progress: { ...progress, manifest: number },
+      entries,
+    };
+    this.staged.push(await staging.put(manifest, loads));
+    update(this.stored, manifest);
+  }
+
+  /** Moves the staged appends into the tables. It must come before any other commit. */
+  async land(): Promise<void> {
+    const { staged, stored } = this;
+    const { staging } = this.dialect;
+    if (!staging || staged.length === 0) return;
+    const wanted = (table: TableId) => {
+      const state = stored.entries.get(table)?.state;
+      return !(state?.phase === "failed" && state.stoppedAt === 0);
+    };
+    const changed = new Set(staged.flatMap(({ entries }) => entries.map(({ state }) => state.id)));
+    await this.commit(async (session, _progress, entries) => {
+      await staging.land(session, staged, wanted);
+      entries.push(...[...changed].map((table) => stored.entries.get(table) as Entry));
+    });
+    this.staged = [];
+    await staging.discard({ upTo: staged[staged.length - 1].number, epoch: stored.epoch });
+  }
+
+  /** For reading, there is no session if the database is yet to be made. */
+  async lend<T>(
+    access: "read" | "write",
+    work: (session: SqlSession | undefined) => Promise<T> | T,
+  ): Promise<T> {
+    const lent = await this.dialect.open(access);
+    try {
+      return await work(lent?.session);
+    } finally {
+      lent?.release();
+    }
+  }
+
+  private async countStagedIn(session: SqlSession, stored: Stored): Promise<Manifest[]> {
+    const since = { after: stored.progress.manifest ?? 0, epoch: stored.epoch };
+    const manifests = (await this.dialect.staging?.waiting(session, since)) ?? [];
+    for (const manifest of manifests) update(stored, manifest);
+    return manifests;
+  }
+}
+
+/** For a table that the database refuses during a claim, when the engine cannot record that yet. */
+export function failed({ state, layout }: Entry, error: RowsiftError): Entry {
+  return {
+    state: { ...state, phase: "failed", load: undefined, stoppedAt: 0, error: error.toJSON() },
+    layout,
+  };
+}
+
+function update(stored: Stored, { progress, entries }: Pick<Manifest, "progress" | "entries">): void {
+  stored.progress = progress;
+  for (const entry of entries) stored.entries.set(entry.state.id, entry);
+}

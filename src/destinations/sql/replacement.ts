@@ -1,0 +1,69 @@
+import type { TableName, Target } from "../../model/table.ts";
+import { flagDeleted, otherColumns, replaceKeys, sameKey, upsertFor } from "./apply.ts";
+import type { Dialect, SqlSession } from "./dialect.ts";
+import { FATE } from "./reduction.ts";
+
+/** A finished load, whose rows are to replace those of a table that exists. */
+export interface Replacement {
+  target: Target;
+  shadow: TableName;
+  /** Ids of the columns whose old values must go. */
+  forget: string[];
+  /** The old rows can be matched with the new ones. */
+  sameKeys: boolean;
+  filtered: boolean;
+  /** The source's rows were not read. */
+  unread: boolean;
+}
+
+/** In place, so that grants, views, indexes, and rows that are kept after their deletion all survive. */
+export async function replaceRows(
+  dialect: Dialect,
+  session: SqlSession,
+  replacement: Replacement,
+): Promise<void> {
+  const { target, forget, sameKeys, filtered, unread } = replacement;
+  const { quoteName } = dialect;
+  const table = dialect.quoteTable(target);
+  const shadow = dialect.quoteTable(replacement.shadow);
+  const columns = target.columns.map(({ name }) => quoteName(name));
+  const metadata = Object.values(target.metadata).filter((name) => name !== undefined);
+  const flag = target.metadata.deleted && quoteName(target.metadata.deleted);
+  const others = await otherColumns(dialect, session, target, target);
+  const keeps = sameKeys && (target.archive || flag !== undefined);
+
+  const blanks = target.columns
+    .filter(({ id }) => forget.includes(id))
+    .map(({ name }) => `${quoteName(name)} = null`);
+  if (keeps && blanks.length > 0) await session.run(`update ${table} set ${blanks.join()}`);
+  const carriesNothing = !keeps && !session.upsert && others.length + metadata.length === 0;
+  if (target.key.length === 0 || !sameKeys || carriesNothing) {
+    const all = [...columns, ...metadata.map(quoteName)].join();
+    if (!(keeps && unread))
+      await session.run(`delete from ${table}${keeps && flag ? ` where not ${flag}` : ""}`);
+    await session.run(`insert into ${table} (${all}) select ${all} from ${shadow}`);
+    return;
+  }
+
+  const keys = target.key.map((column) => target.columns[column].name);
+  await session.analyze?.(replacement.shadow, keys);
+  const absent = `not exists (select 1 from ${shadow} s where ${sameKey(dialect, target)})`;
+  if (!target.archive && !(keeps && unread)) {
+    // Under a filter, a row that is missing may have left it, and such a row must not stay.
+    const gone = dialect.deleteFrom(table, flag ? `not t.${flag} and ${absent}` : absent);
+    await session.run(flag && !filtered ? flagDeleted(dialect, table, target, absent) : gone);
+  }
+  const unchanged = [
+    sameKey(dialect, target),
+    ...target.columns.map(({ type }, column) =>
+      dialect.same(dialect.exact(`t.${columns[column]}`, type), dialect.exact(`s.${columns[column]}`, type)),
+    ),
+    ...(flag ? [`t.${flag} = s.${flag}`] : []),
+  ];
+  const fate = flag ? `case when ${flag} then 'delete' else 'write' end` : "'write'";
+  const rows = `select ${columns.join()}, ${fate} as ${quoteName(FATE)} from ${shadow} s
+                where not exists (select 1 from ${table} t where ${unchanged.join(" and ")})`;
+  const application = { table: target, target, rows, readsTable: true };
+  if (session.upsert) await session.upsert(upsertFor(dialect, application));
+  else await replaceKeys(dialect, session, { ...application, shadow: false, others });
+}
