@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import type { DestinationOptions } from "../../model/connector.ts";
 import type { Destination } from "../../model/destination.ts";
 import { RowsiftError } from "../../model/errors.ts";
+import { ddl } from "../sql/actions.ts";
 import { SqlDestination } from "../sql/destination.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { STANDARD } from "../sql/statements.ts";
@@ -34,8 +35,8 @@ export function createDestination(options: DestinationOptions): Destination {
     // DuckDB takes -0 for 0, and a day for 24 hours.
     exact: (value, { kind }) =>
       kind === "float" || kind === "interval" || kind === "json" ? `${value}::varchar` : value,
-    retype: (table, column, type) =>
-      `alter table ${table} alter ${column} type ${type} using try_cast(${column} as ${type})`,
+    retype: ({ table, column, type }) =>
+      ddl(`alter table ${table} alter ${column} type ${type} using try_cast(${column} as ${type})`),
     async open(access) {
       const lent = await file.open(access);
       return lent && { session: new DuckDbSession(lent.connection, file), release: lent.release };

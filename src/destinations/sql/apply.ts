@@ -17,16 +17,10 @@ export async function otherColumns(dialect: Dialect, session: SqlSession, table:
     .map(({ name }) => dialect.quoteName(name));
 }
 
-/** Flags the rows under alias `t` that are not deleted yet and meet the condition. */
-export function flagDeleted(
-  dialect: Dialect,
-  table: string,
-  { metadata }: Target,
-  condition = "1 = 1",
-): string {
-  const flag = dialect.quoteName(metadata.deleted as string);
-  const touch = metadata.updatedAt ? `, ${dialect.quoteName(metadata.updatedAt)} = ${dialect.now}` : "";
-  return `update ${table} t set ${flag} = true${touch} where not ${flag} and ${condition}`;
+/** What to set in a row to mark it as deleted. */
+export function deletedFlags({ quoteName, now }: Dialect, { metadata }: Target): Map<string, string> {
+  const values = new Map([[quoteName(metadata.deleted as string), "true"]]);
+  return metadata.updatedAt ? values.set(quoteName(metadata.updatedAt), now) : values;
 }
 
 /** A condition that the rows under these two aliases have one key. */

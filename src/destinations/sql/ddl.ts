@@ -98,15 +98,26 @@ export class Ddl {
         // One that was kept after a drop, or that the table's owner added, may have the name.
         if (find(column.name) && options.adopted) continue;
         if (find(column.name)) setAside(column.name);
-        alter(`add column ${quoteName(column.name)} ${column.storedAs}${column.fallback}`, column.name, true);
+        const fallback =
+          dialect.addsConstantDefaults && column.type.kind === "timestamp" ? "" : column.fallback;
+        alter(`add column ${quoteName(column.name)} ${column.storedAs}${fallback}`, column.name, true);
         taken.set(fold(dialect, column.name), { name: column.name, type: column.storedAs });
         continue;
       }
       if (names.get(old) !== column.name) rename(names.get(old) as string, column.name);
       const fits = options.adopted && dialect.fits(find(column.name) as ExistingColumn, column.type, column);
       if (old.storedAs === column.storedAs || fits) continue;
+      const unquoted = { table: placeOf(to), column: column.name };
       const lossless = castsSafely(old.type, column.type);
-      actions.push(...ddl(dialect.retype(table, quoteName(column.name), column.storedAs, lossless)));
+      actions.push(
+        ...dialect.retype({
+          table,
+          column: quoteName(column.name),
+          type: column.storedAs,
+          lossless,
+          unquoted,
+        }),
+      );
     }
     for (const old of before.filter((each) => !wanted.some((column) => earlier(column) === each))) {
       const name = names.get(old) as string;

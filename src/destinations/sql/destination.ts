@@ -2,6 +2,7 @@ import type { Batch } from "../../model/batch.ts";
 import type { DestinationOptions } from "../../model/connector.ts";
 import type { Commit, Destination, JournalInfo, QueryResult, TableStep } from "../../model/destination.ts";
 import { type RowsiftError, stoppedTable } from "../../model/errors.ts";
+import type { Finding } from "../../model/finding.ts";
 import type { Position } from "../../model/source.ts";
 import type { Checkpoint, State } from "../../model/state.ts";
 import type { TableId, Target } from "../../model/table.ts";
@@ -22,6 +23,7 @@ import { type Entry, type Progress, StateStore, type Stored } from "./state-stor
 /** A destination in any SQL database: journals, merges and state, each commit fenced by the epoch. */
 export class SqlDestination implements Destination {
   readonly identifiers: Destination["identifiers"];
+  private readonly states: StateStore;
   private readonly ledger: Ledger;
   private readonly reshaper: Reshaper;
   private readonly merger: Merger;
@@ -36,10 +38,8 @@ export class SqlDestination implements Destination {
     const retain = options.retainMilliseconds ?? dialect.retainMilliseconds;
     this.identifiers = dialect.identifiers;
     this.retains = retain > 0;
-    this.ledger = new Ledger(
-      dialect,
-      new StateStore(dialect, options.pipeline, options.endpoint.stateSchema),
-    );
+    this.states = new StateStore(dialect, options.pipeline, options.endpoint.stateSchema);
+    this.ledger = new Ledger(dialect, this.states);
     this.reshaper = new Reshaper(dialect, this.ledger, this.retains);
     this.merger = new Merger(dialect, retain);
   }
@@ -49,7 +49,7 @@ export class SqlDestination implements Destination {
   }
 
   async readState(): Promise<State | undefined> {
-    const stored = await this.ledger.lend("read", (session) => session && this.ledger.read(session));
+    const stored = await this.ledger.read();
     return stored && toState(stored);
   }
 
@@ -170,6 +170,26 @@ export class SqlDestination implements Destination {
     return this.dialect.query(sql);
   }
 
+  countRows(target: Target): Promise<number> {
+    const { dialect } = this;
+    const { deleted } = target.metadata;
+    const sql = `select count(*) from ${dialect.quoteTable(located(dialect, target))}`;
+    return this.ledger.lend("read", async (session) => {
+      const rows = await session?.rows(deleted ? `${sql} where not ${dialect.quoteName(deleted)}` : sql);
+      return Number(rows?.[0][0] ?? 0);
+    });
+  }
+
+  async preflight(targets: Target[]): Promise<Finding[]> {
+    const { dialect } = this;
+    return (
+      (await dialect.preflight?.(
+        targets.map((each) => located(dialect, each)),
+        this.states.place,
+      )) ?? []
+    );
+  }
+
   journals(): Promise<JournalInfo[]> {
     return this.withJournals("read", (journals) => journals.list());
   }
@@ -201,5 +221,10 @@ function notePending(progress: Progress, load: Load): void {
 }
 
 function toState({ epoch, progress, entries }: Stored): State {
-  return { epoch, checkpoint: progress.checkpoint, tables: [...entries.values()].map(({ state }) => state) };
+  return {
+    epoch,
+    checkpoint: progress.checkpoint,
+    mergedAt: progress.mergedAt,
+    tables: [...entries.values()].map(({ state }) => state),
+  };
 }

@@ -1,7 +1,9 @@
 import type { Batch, Cell } from "../../model/batch.ts";
 import type { QueryResult } from "../../model/destination.ts";
+import type { Finding } from "../../model/finding.ts";
 import type { TableName, Target, TargetColumn } from "../../model/table.ts";
 import type { LogicalType, Storage } from "../../model/types.ts";
+import type { Action } from "./actions.ts";
 import type { Staging } from "./staging.ts";
 import type { Statements } from "./statements.ts";
 import type { Upsert } from "./upsert.ts";
@@ -46,6 +48,16 @@ export interface SqlSession {
   transient?(journal: TableName, rows: number, work: (table: TableName) => Promise<void>): Promise<void>;
 }
 
+export interface Retyping {
+  /** Both quoted. */
+  table: string;
+  column: string;
+  type: string;
+  lossless: boolean;
+  /** The same table and column, for a trace. */
+  unquoted: { table: TableName; column: string };
+}
+
 /** What one database does in its own way. A dialect starts from `STANDARD`, in statements.ts. */
 export interface Dialect extends Statements {
   readonly identifiers: "preserve" | "upper";
@@ -60,6 +72,8 @@ export interface Dialect extends Statements {
   readonly longestName?: { size: number; unit: "bytes" | "characters" };
   /** Keys are indexed, and cannot be NULL. */
   readonly requiresKeys?: boolean;
+  /** A column that is added to a table can have only a constant as its default. */
+  readonly addsConstantDefaults?: boolean;
   /** Takes appends as files, in place of `SqlSession.load`. */
   readonly staging?: Staging;
 
@@ -78,10 +92,12 @@ export interface Dialect extends Statements {
   /** An expression that is equal for two values only if they are the very same. */
   exact(value: string, type: LogicalType): string;
   /** Changes a column's type. Unless the change is `lossless`, any value may become NULL. */
-  retype(table: string, column: string, type: string, lossless: boolean): string | string[];
+  retype(change: Retyping): Action[];
 
   /** Lends the connection. For reading only, it is undefined if the database is yet to be made. */
   open(access: "read" | "write"): Promise<{ session: SqlSession; release(): void } | undefined>;
+  /** Whether the role may do all that it will have to. `state` is one of the state tables. Changes nothing. */
+  preflight?(targets: Target[], state: TableName): Promise<Finding[]>;
   query(sql: string): Promise<QueryResult>;
   close(): Promise<void>;
 }

@@ -35,10 +35,14 @@ export class Ledger {
     return this.claimed ?? (session && this.states.read(session));
   }
 
-  async read(session: SqlSession): Promise<Stored | undefined> {
-    const stored = await this.states.read(session);
-    if (stored) await this.countStagedIn(session, stored);
-    return stored;
+  async read(): Promise<Stored | undefined> {
+    const { staging } = this.dialect;
+    if (staging?.read) return staging.read();
+    return this.lend("read", async (session) => {
+      const stored = session && (await this.states.read(session));
+      if (session && stored) await this.countStagedIn(session, stored);
+      return stored;
+    });
   }
 
   async claim(fresh: Checkpoint, epoch: number | undefined): Promise<void> {
@@ -49,6 +53,7 @@ export class Ledger {
       this.staged = await this.countStagedIn(session, stored);
       return stored;
     });
+    if (this.staged.length === 0) return this.dialect.staging?.committed(this.claimed);
     for (;;) {
       try {
         return await this.land();
@@ -75,6 +80,8 @@ export class Ledger {
       });
     });
     update(stored, changed);
+    this.staged = [];
+    await this.dialect.staging?.committed(stored);
   }
 
   /** A copy of the progress, to be edited. */
@@ -110,8 +117,6 @@ export class Ledger {
       await staging.land(session, staged, wanted);
       entries.push(...[...changed].map((table) => stored.entries.get(table) as Entry));
     });
-    this.staged = [];
-    await staging.discard({ upTo: staged[staged.length - 1].number, epoch: stored.epoch });
   }
 
   /** For reading, there is no session if the database is yet to be made. */

@@ -1,9 +1,10 @@
 import type { Batch } from "../../model/batch.ts";
 import type { TableName } from "../../model/table.ts";
-import { flagDeleted, otherColumns, replaceKeys, upsertFor } from "./apply.ts";
+import { deletedFlags, otherColumns, replaceKeys, upsertFor } from "./apply.ts";
 import type { SqlSession } from "./dialect.ts";
 import { SEQUENCE } from "./layout.ts";
 import { type Contents, FATE, type Reduction } from "./reduction.ts";
+import { assignments } from "./statements.ts";
 import { staged } from "./upsert.ts";
 
 /** Below this many changes, no plan is slow enough to be worth an analysis. */
@@ -26,7 +27,11 @@ export async function mergeWindow(
   const soft = target.metadata.deleted !== undefined;
   if (truncatedAt !== undefined) {
     if (soft) await mergeWindow(session, whole.part(window.after, truncatedAt - 1), kind);
-    await session.run(soft ? flagDeleted(dialect, table, target) : `delete from ${table}`);
+    await session.run(
+      soft
+        ? `update ${table} set ${assignments(deletedFlags(dialect, target))} where not ${dialect.quoteName(target.metadata.deleted as string)}`
+        : `delete from ${table}`,
+    );
   }
   const reduction = whole.part(truncatedAt ?? window.after);
   const folded = () => ({
@@ -108,7 +113,13 @@ export async function* scanMerged(
       unknown.filter((column) => wanted.includes(column)),
       { keepsDeleted: false, stored: truncatedAt === undefined },
     );
-    select += ` and not exists (select 1 from (select ${keys.join()} ${rows}) s where ${reduction.sameKey("t", "s")})
+    const untouched = dialect.unmatched(
+      `${table} t`,
+      `(select ${keys.join()} ${rows})`,
+      "s",
+      reduction.sameKey("t", "s"),
+    );
+    select = `select ${list("t")} ${untouched} and ${alive}
                 union all select ${list("f")} from (${folded}) f where f.${dialect.quoteName(FATE)} = 'write'`;
   } else if (!empty) {
     const all = `select ${columns.join()} from ${table} t where ${alive} union all select ${columns.join()} ${rows} and ${writes}`;

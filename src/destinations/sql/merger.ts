@@ -60,6 +60,7 @@ export class Merger {
       load.rows = late;
     }
     progress.merged = cut;
+    progress.mergedAt = Date.now();
     await this.expire(session, entries, progress);
   }
 

@@ -1,5 +1,5 @@
 import type { TableName, Target } from "../../model/table.ts";
-import { flagDeleted, otherColumns, replaceKeys, sameKey, upsertFor } from "./apply.ts";
+import { deletedFlags, otherColumns, replaceKeys, sameKey, upsertFor } from "./apply.ts";
 import type { Dialect, SqlSession } from "./dialect.ts";
 import { FATE } from "./reduction.ts";
 
@@ -47,11 +47,16 @@ export async function replaceRows(
 
   const keys = target.key.map((column) => target.columns[column].name);
   await session.analyze?.(replacement.shadow, keys);
-  const absent = `not exists (select 1 from ${shadow} s where ${sameKey(dialect, target)})`;
   if (!target.archive && !(keeps && unread)) {
+    const match = sameKey(dialect, target);
+    const absent = `(select distinct ${keys.map((name) => `t.${quoteName(name)}`).join()}
+                     ${dialect.unmatched(`${table} t`, shadow, "s", match)}${flag ? ` and not t.${flag}` : ""}) s`;
     // Under a filter, a row that is missing may have left it, and such a row must not stay.
-    const gone = dialect.deleteFrom(table, flag ? `not t.${flag} and ${absent}` : absent);
-    await session.run(flag && !filtered ? flagDeleted(dialect, table, target, absent) : gone);
+    await session.run(
+      flag && !filtered
+        ? dialect.updateFrom(table, deletedFlags(dialect, target), match, absent)
+        : dialect.deleteFrom(table, match, absent),
+    );
   }
   const unchanged = [
     sameKey(dialect, target),
@@ -60,9 +65,9 @@ export async function replaceRows(
     ),
     ...(flag ? [`t.${flag} = s.${flag}`] : []),
   ];
-  const fate = flag ? `case when ${flag} then 'delete' else 'write' end` : "'write'";
-  const rows = `select ${columns.join()}, ${fate} as ${quoteName(FATE)} from ${shadow} s
-                where not exists (select 1 from ${table} t where ${unchanged.join(" and ")})`;
+  const fate = flag ? `case when s.${flag} then 'delete' else 'write' end` : "'write'";
+  const rows = `select ${columns.map((name) => `s.${name}`).join()}, ${fate} as ${quoteName(FATE)}
+                ${dialect.unmatched(`${shadow} s`, table, "t", unchanged.join(" and "))}`;
   const application = { table: target, target, rows, readsTable: true };
   if (session.upsert) await session.upsert(upsertFor(dialect, application));
   else await replaceKeys(dialect, session, { ...application, shadow: false, others });

@@ -1,6 +1,6 @@
 import type { TableId, TableName, TargetColumn } from "../../model/table.ts";
 import type { Rows, SqlSession } from "./dialect.ts";
-import type { Entry, Progress } from "./state-store.ts";
+import type { Entry, Progress, Stored } from "./state-store.ts";
 
 /** The rows of one append for one journal or shadow. */
 export interface Load {
@@ -32,6 +32,8 @@ export interface Staging {
   waiting(session: SqlSession, since: { after: number; epoch: number }): Promise<Manifest[]>;
   /** Copies the rows of the `wanted` tables, in the open transaction. Use `forTable` for each. */
   land(session: SqlSession, manifests: Manifest[], wanted: (table: TableId) => boolean): Promise<void>;
-  /** Removes the files up to this number, now that their landing is committed. */
-  discard(landed: { upTo: number; epoch: number }): Promise<void>;
+  /** Follows every commit in SQL. The manifests up to `stored.progress.manifest` have landed, and can go. */
+  committed(stored: Stored): Promise<void>;
+  /** The latest state, staged appends included, without a statement that costs. */
+  read?(): Promise<Stored | undefined>;
 }

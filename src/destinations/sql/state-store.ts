@@ -11,6 +11,8 @@ export interface Progress {
   checkpoint: Checkpoint;
   /** The cut of the last merge. */
   merged: number;
+  /** When that was, in milliseconds since 1970. */
+  mergedAt?: number;
   /** The last journal number of each table that has rows past that cut. */
   pending: Record<TableId, number>;
   /** The number of the last staged append that this progress counts in. */
@@ -41,7 +43,8 @@ export interface Stored {
 
 /** Reads and writes one pipeline's rows in the two state tables. */
 export class StateStore {
-  private readonly pipelinesTable: TableName;
+  /** Of the table that has a row for each pipeline. */
+  readonly place: TableName;
   private readonly pipelines: string;
   private readonly tables: string;
   private readonly name: string;
@@ -53,14 +56,14 @@ export class StateStore {
   ) {
     const locate = (name: string) =>
       dialect.locateState?.(name, schema) ?? { schema: schema ?? "_rowsift", name };
-    this.pipelinesTable = locate("pipelines");
-    this.pipelines = dialect.quoteTable(this.pipelinesTable);
+    this.place = locate("pipelines");
+    this.pipelines = dialect.quoteTable(this.place);
     this.tables = dialect.quoteTable(locate("tables"));
     this.name = dialect.quoteText(pipeline);
   }
 
   async read(session: SqlSession): Promise<Stored | undefined> {
-    return (await session.describe(this.pipelinesTable)) && this.select(session);
+    return (await session.describe(this.place)) && this.select(session);
   }
 
   private async select(session: SqlSession): Promise<Stored | undefined> {
@@ -87,13 +90,13 @@ export class StateStore {
 
   /** Makes the state tables, outside any transaction. The one that readers look for comes last. */
   async prepare(session: SqlSession): Promise<void> {
-    if (await session.describe(this.pipelinesTable)) return;
+    if (await session.describe(this.place)) return;
     const { longText, quoteName, createSchema, createTable } = this.dialect;
     const pipeline = { name: "pipeline", type: { kind: "text", length: 255 } as const };
     const create = (table: string, key: string[], columns: string[]) =>
       createTable({ role: "state", table, columns, key: key.map((name) => ({ ...pipeline, name })) });
     for (const sql of [
-      ...createSchema(quoteName(this.pipelinesTable.schema)),
+      ...createSchema(quoteName(this.place.schema)),
       ...create(
         this.tables,
         ["pipeline", "id"],

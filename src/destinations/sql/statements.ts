@@ -17,9 +17,11 @@ export interface Statements {
   /** `to` is the new name with its schema, and `name` without. */
   renameTable(table: string, to: string, name: string): string;
   /** Deletes the rows of `table`, under alias `t`, that meet the condition with any row of `source`, which has its alias. */
-  deleteFrom(table: string, condition: string, source?: string): string;
+  deleteFrom(table: string, condition: string, source: string): string;
   /** Likewise updates them. */
   updateFrom(table: string, values: Map<string, string>, condition: string, source: string): string;
+  /** A FROM and WHERE clause for the rows of `kept`, which has its alias, that match no row of `other` under `alias`. */
+  unmatched(kept: string, other: string, alias: string, condition: string): string;
   /** Empties a large table of our own, within the transaction. */
   clear(table: string): string;
   /** A literal to compare a `timestamptz` with, from its text in UTC with no offset. */
@@ -41,10 +43,11 @@ export const STANDARD: Statements = {
   createSchema: (schema) => [`create schema if not exists ${schema}`],
   createTable: ({ table, columns }) => [`create table if not exists ${table} (${columns.join(", ")})`],
   renameTable: (table, _to, name) => `alter table ${table} rename to ${name}`,
-  deleteFrom: (table, condition, source) =>
-    `delete from ${table} t${source ? ` using ${source}` : ""} where ${condition}`,
+  deleteFrom: (table, condition, source) => `delete from ${table} t using ${source} where ${condition}`,
   updateFrom: (table, values, condition, source) =>
     `update ${table} t set ${assignments(values)} from ${source} where ${condition}`,
+  unmatched: (kept, other, alias, condition) =>
+    `from ${kept} where not exists (select 1 from ${other} ${alias} where ${condition})`,
   instant: (text) => `'${text}+00:00'`,
   clear: (table) => `delete from ${table}`,
 };

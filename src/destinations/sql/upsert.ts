@@ -1,5 +1,6 @@
 import type { TableName } from "../../model/table.ts";
 import type { Dialect, SqlSession } from "./dialect.ts";
+import { assignments } from "./statements.ts";
 
 const STAGE = "_rowsift_stage";
 
@@ -36,7 +37,7 @@ export async function staged(
 /** `modifier` stands before the inserted values. */
 export function mergeStatement(plan: Upsert, modifier = ""): string {
   const { table, rows, sameKey, removes, writes, update, insert } = plan;
-  const set = [...update].map(([name, value]) => `${name} = ${value}`).join();
+  const set = assignments(update);
   return `merge into ${table} t using (${rows}) s on ${sameKey}
           when matched and ${removes} then delete
           ${set && `when matched then update set ${set}`}
@@ -57,7 +58,7 @@ export function upsertByJoins(
     if (update.size > 0) await session.run(dialect.updateFrom(table, update, sameKey, `${stage} s`));
     await session.run(
       `insert into ${table} (${[...insert.keys()].join()}) ${modifier} select ${[...insert.values()].join()}
-       from ${stage} s where ${writes} and not exists (select 1 from ${table} t where ${sameKey})`,
+       ${dialect.unmatched(`${stage} s`, table, "t", sameKey)} and ${writes}`,
     );
   });
 }
