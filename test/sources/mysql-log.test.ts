@@ -296,6 +296,8 @@ test("a gap in the GTIDs is kept, with and without a tag", async () => {
   expect(changesIn(await stage.follower.drain())).toHaveLength(4);
 
   const resume = await pause(stage);
+  // With its file gone, only the GTIDs say where the position lies.
+  await purge(stage.database);
   await stage.database.run([as("2", 2), as("blue:2", 12)].join(";"));
   const resumed = await resume();
   expect(changesIn(await resumed.drain()).map(([, id]) => id)).toEqual(["2", "12"]);
@@ -313,6 +315,7 @@ test("each of MariaDB's domains resumes from its own place", async () => {
   await stage.database.run(`${within(7, 1)}; ${within(0, 2)}`);
   await stage.follower.drain();
   const resume = await pause(stage);
+  await purge(stage.database);
   await stage.database.run(`${within(7, 3)}; ${within(8, 4)}; ${within(0, 5)}`);
   expect(changesIn(await (await resume()).drain()).map(([, id]) => id)).toEqual(["3", "4", "5"]);
 });

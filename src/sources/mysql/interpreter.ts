@@ -35,6 +35,8 @@ export class Interpreter {
 
   constructor(
     private readonly start: Place,
+    /** From here on, the GTIDs are just those before the offset. */
+    private readonly exactFrom: Coordinate,
     private readonly facts: Facts,
     private readonly watchlist: Watchlist,
     private readonly router: Router,
@@ -47,7 +49,8 @@ export class Interpreter {
   position(): Position {
     const here = { ...this.at, ...this.open?.start, server: this.facts.identity };
     const behind = here.begun === 0 || (this.start.server === here.server && !reaches(here, this.start));
-    return positionOf({ ...(behind ? this.start : here), gtids: this.gtids?.toString() });
+    const loose = (behind ? this.start.loose : !reaches(here, this.exactFrom)) || undefined;
+    return positionOf({ ...(behind ? this.start : here), gtids: this.gtids?.toString(), loose });
   }
 
   nextInner(): Buffer | undefined {

@@ -5,16 +5,18 @@ import { Dump, type DumpStart, EVENT_TYPE, FIRST_OFFSET } from "./binlog/dump.ts
 import { EventType } from "./binlog/types.ts";
 import { type Coordinate, reaches, type Server } from "./server.ts";
 
-/** What a position says. GTIDs decide where they are present; the file then only shows up a reset log. */
+/** What a position says. Its file and offset hold on one server, and its GTIDs on any. */
 export interface Place extends Coordinate {
   server: string;
   /** When the file was begun, in seconds. A reset log reuses the names of its files. */
   begun: number;
   gtids?: string;
+  /** The GTIDs are not known to be just those before the offset, so only they can resume. */
+  loose?: true;
 }
 
-export function positionOf({ server, file, begun, offset, gtids }: Place): Position {
-  return JSON.stringify({ server, file, begun, offset, gtids }) as Position;
+export function positionOf({ server, file, begun, offset, gtids, loose }: Place): Position {
+  return JSON.stringify({ server, file, begun, offset, gtids, loose }) as Position;
 }
 
 export async function endOfLog(server: Server): Promise<Position> {
@@ -23,7 +25,7 @@ export async function endOfLog(server: Server): Promise<Position> {
   const gtids = facts.gtids ? ((await server.rows(`SELECT @@global.${variable}`))[0][0] ?? "") : undefined;
   const { file, offset } = await server.logEnd();
   const begun = await probe(server, { file, offset: FIRST_OFFSET });
-  return positionOf({ server: facts.identity, file, begun, offset, gtids });
+  return positionOf({ server: facts.identity, file, begun, offset, gtids, loose: facts.gtids || undefined });
 }
 
 /** Reads a position as this server can use it. It drops GTIDs if the server has turned them off. */
@@ -33,12 +35,23 @@ export async function placeOf(server: Server, position: Position): Promise<Place
   return (await server.facts()).gtids ? place : { ...place, gtids: undefined };
 }
 
+/** Prefers the offset, because to find GTIDs the server reads their file, up to 1 GB, from its start. */
+export async function dumpStartOf(server: Server, place: Place): Promise<DumpStart> {
+  const { file, offset } = place;
+  const here = place.server === (await server.facts()).identity && (await logFiles(server)).includes(file);
+  return here && !place.loose && offset < 2 ** 32 ? { file, offset } : place;
+}
+
+async function logFiles(server: Server): Promise<(string | null)[]> {
+  return (await server.rows("SHOW BINARY LOGS")).map(([name]) => name);
+}
+
 /** Throws `logGap` unless the server's log holds everything after this position. */
 export async function checkReach(server: Server, position: Position): Promise<void> {
   const place = await placeOf(server, position);
   const { identity } = await server.facts();
   if (place.server === identity) {
-    const files = (await server.rows("SHOW BINARY LOGS")).map(([name]) => name);
+    const files = await logFiles(server);
     const rewritten =
       !reaches(await server.logEnd(), place) ||
       (files.includes(place.file) &&
@@ -52,7 +65,7 @@ export async function checkReach(server: Server, position: Position): Promise<vo
   if (place.gtids && !(await hasExecuted(server, place.gtids))) {
     throw logGap("The source lacks transactions that the copy already has.");
   }
-  await probe(server, place);
+  await probe(server, await dumpStartOf(server, place));
 }
 
 async function hasExecuted(server: Server, gtids: string): Promise<boolean> {

@@ -3,7 +3,7 @@ import type { Position, StreamEvent } from "../../model/source.ts";
 import { Dump } from "./binlog/dump.ts";
 import { Charsets } from "./charsets.ts";
 import { Interpreter } from "./interpreter.ts";
-import { placeOf } from "./position.ts";
+import { dumpStartOf, placeOf } from "./position.ts";
 import { Router } from "./router.ts";
 import { checkDefinitions } from "./schema-changes.ts";
 import { type Coordinate, reaches, type Server } from "./server.ts";
@@ -49,10 +49,13 @@ export class Stream {
     const { server, watchlist } = this;
     const facts = await server.facts();
     const start = await placeOf(server, after);
+    const from = await dumpStartOf(server, start);
+    // Every transaction of the position lies before the log's present end.
+    const exactFrom = from.gtids === undefined ? start : await server.logEnd();
     const charsets = new Charsets(server);
     const router = new Router(server, facts, watchlist, charsets);
-    const interpreter = new Interpreter(start, facts, watchlist, router, charsets);
-    const dump = await Dump.open(await server.connect(), start);
+    const interpreter = new Interpreter(start, exactFrom, facts, watchlist, router, charsets);
+    const dump = await Dump.open(await server.connect(), from);
     this.dump = dump;
     this.interpreter = interpreter;
     this.committedAt = performance.now();

@@ -77,6 +77,8 @@ async function race(bench: Bench, flavor: MysqlFlavor): Promise<Measurement[]> {
   await replicateUpTo(rows);
   const pipeline = bench.pipeline({ source: `${source.url}/shop`, tables: { orders: {} } });
   const load = await pipeline.runOnce();
+  // Otherwise the replica would begin by searching the first rows' file for its GTIDs.
+  await source.query("flush binary logs");
 
   const scattered = (step: number, from: number, count: number) =>
     `id in (${Array.from({ length: count }, (_, n) => 1 + (((from + n) * step) % rows))})`;
