@@ -16,6 +16,8 @@ const DESTINATIONS: Record<
   () => Promise<{ createDestination(options: DestinationOptions): Destination }>
 > = {
   duckdb: () => import("../destinations/duckdb/destination.ts"),
+  postgres: () => import("../destinations/postgres/destination.ts"),
+  mysql: () => import("../destinations/mysql/destination.ts"),
 };
 
 const ALIASES: Record<string, string> = { postgresql: "postgres", mariadb: "mysql", mssql: "sqlserver" };

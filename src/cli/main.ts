@@ -60,6 +60,13 @@ pipelineVerb("resync [tables...]", "load these tables again, or all of them").ac
 pipelineVerb("query <sql>", "read the destination, also while run holds it").action(async (sql, options) =>
   exitWith((await import("./query.ts")).queryCommand(sql, options)),
 );
+const journal = program.command("journal").description("show or prune the journals of changes");
+pipelineVerb("list", "show each journal, with its rows and how many await a merge", journal).action(
+  async (options) => exitWith((await import("./journal.ts")).journalCommand("list", options)),
+);
+pipelineVerb("prune", "drop the journals of removed tables and old generations", journal)
+  .option("--dry-run", "only say what would be dropped")
+  .action(async (options) => exitWith((await import("./journal.ts")).journalCommand("prune", options)));
 verb("import <file>", "print the config that equals a flysync.ini, Openflow parameters or a DTS object list")
   .option("--encoding <name>", "the files' encoding (default: utf-8)")
   .option("--home <folder>", "the folder that replicator.home.dir stands for")

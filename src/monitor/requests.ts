@@ -1,7 +1,7 @@
 import type { Pipeline } from "../engine/pipeline.ts";
 import type { Status } from "../engine/status.ts";
 import type { Verification } from "../engine/verify.ts";
-import type { QueryResult } from "../model/destination.ts";
+import type { Destination, JournalInfo, QueryResult } from "../model/destination.ts";
 
 /** What a verb can ask of a running pipeline, and what it gets back. */
 export interface Verbs {
@@ -11,6 +11,7 @@ export interface Verbs {
   resync: { given: { tables: string[] }; answer: Status };
   verify: { given: { tables: string[]; repair: boolean }; answer: Verification };
   query: { given: { sql: string }; answer: QueryResult };
+  journals: { given: { prune: boolean; dryRun: boolean }; answer: JournalInfo[] };
 }
 
 export type Request<Verb extends keyof Verbs = keyof Verbs> = {
@@ -28,6 +29,8 @@ export async function answer({ pipeline, reload }: Running, request: Request): P
   switch (request.verb) {
     case "query":
       return pipeline.query(request.sql);
+    case "journals":
+      return pipeline.withDestination((destination) => answerJournals(destination, request));
     case "verify":
       return pipeline.verify(request.tables, { repair: request.repair });
     case "resync":
@@ -43,4 +46,11 @@ export async function answer({ pipeline, reload }: Running, request: Request): P
       break;
   }
   return pipeline.status();
+}
+
+export async function answerJournals(
+  destination: Destination,
+  { prune, dryRun }: Request<"journals">,
+): Promise<JournalInfo[]> {
+  return (await (prune ? destination.pruneJournals?.({ dryRun }) : destination.journals?.())) ?? [];
 }

@@ -1,7 +1,9 @@
-import { resolve } from "node:path";
+import { accessSync, constants, existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import type { DestinationOptions } from "../../model/connector.ts";
 import type { Destination } from "../../model/destination.ts";
 import { RowsiftError } from "../../model/errors.ts";
+import { findingOf } from "../../model/finding.ts";
 import { ddl } from "../sql/actions.ts";
 import { SqlDestination } from "../sql/destination.ts";
 import type { Dialect } from "../sql/dialect.ts";
@@ -13,13 +15,16 @@ import { DuckDbSession } from "./session.ts";
 import { fits, store } from "./types.ts";
 
 export function createDestination(options: DestinationOptions): Destination {
-  const { endpoint, signal, log } = options;
+  return new SqlDestination(createDialect(options), options);
+}
+
+export function createDialect({ endpoint, signal, log }: DestinationOptions): Dialect {
   const file = new DuckDbFile(
     resolve(endpoint.directory, endpoint.url.replace(/^duckdb:(\/\/)?/i, "")),
     signal,
     log,
   );
-  const dialect: Dialect = {
+  return {
     ...STANDARD,
     identifiers: "preserve",
     foldsCase: true,
@@ -52,7 +57,22 @@ export function createDestination(options: DestinationOptions): Destination {
       }
       return runQuery(lent.connection, sql).finally(lent.release);
     },
+    preflight: async () => [await findingOf("destination file", () => checkWritable(file.path))],
     close: () => file.close(),
   };
-  return new SqlDestination(dialect, options);
+}
+
+/** DuckDB keeps its log beside the file, so the folder counts too. */
+function checkWritable(file: string): void {
+  for (const path of [dirname(file), ...(existsSync(file) ? [file] : [])]) {
+    try {
+      accessSync(path, constants.W_OK);
+    } catch {
+      throw new RowsiftError({
+        code: "DESTINATION_UNAVAILABLE",
+        cause: `${path} is missing, or this user cannot write to it.`,
+        remedy: "Create it, or change its permissions.",
+      });
+    }
+  }
 }

@@ -101,7 +101,7 @@ export class SqlDestination implements Destination {
     await this.reshaper.take(steps);
   }
 
-  async append({ writes, checkpoint, tables, merging }: Commit & { merging?: boolean }) {
+  async append({ writes, checkpoint, tables, merging }: Commit): Promise<Position | undefined> {
     const { dialect, ledger } = this;
     const loads = toLoads(dialect, writes, (table) => ledger.layout(table));
     const changed = tables.map((state) => ({ state, layout: ledger.layout(state.id) }));
@@ -109,7 +109,7 @@ export class SqlDestination implements Destination {
       const progress = { ...ledger.draft(), checkpoint };
       for (const load of loads) notePending(progress, load);
       await ledger.stage(dialect.staging, loads, progress, changed);
-      return checkpoint.position as Position | undefined;
+      return checkpoint.position;
     }
     const { merged } = ledger.stored.progress;
     await ledger.commit(async (session, progress, entries) => {

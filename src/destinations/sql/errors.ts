@@ -1,4 +1,5 @@
 import { RowsiftError } from "../../model/errors.ts";
+import type { Finding } from "../../model/finding.ts";
 import type { TableId } from "../../model/table.ts";
 
 /** The database refused a statement for what it said or met, and is otherwise well. Dialects throw this. */
@@ -23,4 +24,33 @@ export async function forTable<T>(table: TableId, work: () => Promise<T>): Promi
       remedy: `${error.remedy} The table is loaded again by itself.`,
     });
   }
+}
+
+export function notReadOnly(): RowsiftError {
+  return new RowsiftError({
+    code: "QUERY_NOT_READ_ONLY",
+    cause: "query runs one statement that only reads.",
+    remedy: "Give it a single SELECT.",
+    usage: true,
+  });
+}
+
+/** The server is well, but takes no writes just now, as after a failover. */
+export function notWritable(kind: string): RowsiftError {
+  return new RowsiftError({
+    code: "DESTINATION_UNAVAILABLE",
+    cause: `The destination takes no writes (${kind}).`,
+    remedy: "Check that the URL leads to the primary server, and that its disk is not full.",
+    retry: true,
+  });
+}
+
+/** For `check`. `sql` mends it. */
+export function missingGrant(subject: string, cause: string, sql: string): Finding {
+  const remedy = `Have the database's owner run: ${sql}`;
+  return {
+    subject,
+    outcome: "failed",
+    problem: { code: "DESTINATION_PERMISSION_DENIED", cause, remedy, sql: [sql] },
+  };
 }

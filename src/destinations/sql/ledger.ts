@@ -16,6 +16,7 @@ export class Ledger {
   /** Present after a claim. It counts the staged appends in. */
   claimed?: Stored;
   private staged: Manifest[] = [];
+  private idle = false;
 
   constructor(
     private readonly dialect: Dialect,
@@ -99,7 +100,11 @@ export class Ledger {
       progress: { ...progress, manifest: number },
       entries,
     };
-    this.staged.push(await staging.put(manifest, loads));
+    const stored = await staging.put(manifest, loads);
+    // An idle pipeline appends only progress, and the next manifest says all that such a one did.
+    if (this.idle) this.staged.pop();
+    this.idle = loads.length + entries.length === 0;
+    this.staged.push(stored);
     update(this.stored, manifest);
   }
 

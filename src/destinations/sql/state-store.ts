@@ -147,7 +147,7 @@ export class StateStore {
     }
   }
 
-  private fenced(): RowsiftError {
+  fenced(): RowsiftError {
     return new RowsiftError({
       code: "FENCED",
       cause: `Another process has taken over pipeline "${this.pipeline}" in the destination.`,

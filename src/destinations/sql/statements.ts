@@ -39,6 +39,10 @@ export function assignments(values: Map<string, string>, prefix = ""): string {
   return [...values].map(([name, value]) => `${prefix}${name} = ${value}`).join(", ");
 }
 
+export function primaryKey(key: NewTable["key"]): string {
+  return `primary key (${key.map(({ name }) => name).join(", ")})`;
+}
+
 export const STANDARD: Statements = {
   createSchema: (schema) => [`create schema if not exists ${schema}`],
   createTable: ({ table, columns }) => [`create table if not exists ${table} (${columns.join(", ")})`],

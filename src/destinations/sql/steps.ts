@@ -88,12 +88,9 @@ export class Steps {
     }
     if (occupant === "none" || occupant === "replace") {
       const keyed = (await session.describe(shadow))?.some(({ keyIndex }) => keyIndex);
-      if (!keyed) actions.push(...ddl.addKey(shadow, target));
       if (occupant === "replace") actions.push(...ddl.drop(target));
-      return {
-        actions: [...actions, ...ddl.rename(shadow, target)],
-        layout: { live: target, journals, base },
-      };
+      actions.push(...ddl.rename(shadow, target), ...(keyed ? [] : ddl.addKey(target, target)));
+      return { actions, layout: { live: target, journals, base } };
     }
 
     const adopted = occupant === "adopt" || layout.adopted === true;
