@@ -8,52 +8,56 @@ const SHOP = {
   tables: { orders: { where: "region = 'eu'" }, notes: {} },
 };
 
-test.each([
-  {
-    story: "loses the column that its filter reads",
-    harm: "alter table orders rename region to area; insert into orders values (2, 'eu')",
-    mend: "alter table orders rename area to region",
+const HARMS = {
+  unfiltered: {
+    harm: "alter table unfiltered rename region to area; insert into unfiltered values (2, 'eu')",
+    mend: "alter table unfiltered rename area to region",
     cause: /region/,
   },
-  {
-    story: "loses its key",
-    harm: "alter table orders drop constraint orders_pkey; insert into orders values (2, 'eu')",
-    mend: "alter table orders add primary key (id)",
-    cause: /key/,
+  unkeyed: {
+    harm: "alter table unkeyed drop constraint unkeyed_pkey; insert into unkeyed values (2, 'eu')",
+    mend: "alter table unkeyed add primary key (id)",
+    cause: /no .*key/,
   },
-  {
-    story: "is renamed",
-    harm: "alter table orders rename to sales; insert into sales values (2, 'eu')",
-    mend: "alter table sales rename to orders",
-    cause: /orders/,
+  renamed: {
+    harm: "alter table renamed rename to sales; insert into sales values (2, 'eu')",
+    mend: "alter table sales rename to renamed",
+    cause: /renamed/,
   },
-  {
-    story: "is dropped",
-    harm: "drop table orders",
-    mend: "create table orders (id int primary key, region text); insert into orders values (1, 'eu'), (2, 'eu')",
-    cause: /orders/,
+  dropped: {
+    harm: "drop table dropped",
+    mend: "create table dropped (like orders including all); insert into dropped values (1, 'eu'), (2, 'eu')",
+    cause: /dropped/,
   },
-])("a table that $story stops alone, and comes back once mended", async ({ harm, mend, cause }) => {
-  const { source, destination, rowsift } = await streaming(SHOP);
+};
 
-  await source.run(`${harm}; insert into notes values (1)`);
+test("a table that loses its filter's column, its key, its name or its life stops alone, until it is mended", async () => {
+  const names = Object.keys(HARMS);
+  const copies = names.map(
+    (name) => `create table ${name} (like orders including all); insert into ${name} table orders`,
+  );
+  const { source, destination, rowsift } = await streaming({
+    given: [SHOP.given, ...copies].join(";"),
+    tables: { notes: {}, ...Object.fromEntries(names.map((name) => [name, SHOP.tables.orders])) },
+  });
+
+  for (const { harm } of Object.values(HARMS)) await source.run(harm);
+  await source.run("insert into notes values (1)");
   await rowsift.caughtUp();
 
-  expect(await rowsift.table("orders")).toMatchObject({
-    phase: "failed",
-    error: { cause: expect.stringMatching(cause), remedy: expect.stringMatching(/\w/) },
-  });
-  expect(await destination.rows("orders")).toEqual([["1", "eu"]]);
+  for (const [name, { cause }] of Object.entries(HARMS)) {
+    expect(await rowsift.table(name)).toMatchObject({
+      phase: "failed",
+      error: { cause: expect.stringMatching(cause), remedy: expect.stringMatching(/\w/) },
+    });
+    expect(await destination.rows(name), name).toEqual([["1", "eu"]]);
+  }
   expect(await destination.rows("notes")).toEqual([["1"]]);
   await expectLogReleased(source);
 
-  await source.run(mend);
-  await expect
-    .poll(() => destination.rows("orders"), { timeout: 60_000, interval: 200 })
-    .toEqual([
-      ["1", "eu"],
-      ["2", "eu"],
-    ]);
+  for (const { mend } of Object.values(HARMS)) await source.run(mend);
+  for (const name of names)
+    await expect.poll(() => destination.rows(name, "id"), { message: name }).toEqual([["1"], ["2"]]);
 });
 
 test("`run --once` and `status` exit with 1 while a table is stopped", async () => {
