@@ -4,11 +4,15 @@ import { type RowsiftError, stoppedTable } from "../model/errors.ts";
 import type { MergeSchedule } from "../model/schedule.ts";
 import type { Position } from "../model/source.ts";
 import type { Checkpoint, TableState } from "../model/state.ts";
-import type { TableId } from "../model/table.ts";
+import type { TableId, TargetColumn } from "../model/table.ts";
 import { Turns, Wakeup } from "../model/wakeup.ts";
 
 /** Past this, the stream waits for the destination. */
 const MOST_BYTES = 80 << 20;
+const MOST_SPOOLED_BYTES = 192 << 20;
+/** While batches this large keep coming, an append waits a little for more of them. */
+const LARGE_BYTES = 256 << 10;
+const GATHER_MILLISECONDS = 100;
 /** A position with no rows is worth a write only so often. */
 const IDLE_MILLISECONDS = 4000;
 /** In a backlog, merges wait this long for each other, as one large merge costs less than several. */
@@ -17,6 +21,7 @@ const BACKLOG_MERGE_MILLISECONDS = 3000;
 export interface OutboxHooks {
   schedule(): MergeSchedule;
   durable(position: Position): void;
+  columns(table: TableId): TargetColumn[] | undefined;
   /** Must save the table as failed before it returns. */
   rejected(table: TableId, error: RowsiftError): void;
 }
@@ -36,6 +41,8 @@ export class Outbox {
   private tables = new Map<TableId, TableState>();
   private buffers = new Set<ArrayBufferLike>();
   private bytes = 0;
+  private spooled = 0;
+  private largeAt = 0;
   private mergedUpTo = -1;
   private appendedAt = 0;
   private readonly startedAt = Date.now();
@@ -83,7 +90,7 @@ export class Outbox {
   }
 
   async room(): Promise<void> {
-    while (this.bytes >= MOST_BYTES && !this.stopped) await this.roomy.wait();
+    while (this.fill >= 1 && !this.stopped) await this.roomy.wait();
   }
 
   /** Stores everything so far, then gives `work` the destination to itself. */
@@ -119,12 +126,16 @@ export class Outbox {
   async run(): Promise<void> {
     while (!this.stopped) {
       const now = Date.now();
+      const gathering =
+        this.fill < 0.5
+          ? Math.min(this.largeAt + GATHER_MILLISECONDS, this.appendedAt + IDLE_MILLISECONDS / 4)
+          : now;
       const appendAt = this.urgent
-        ? now
+        ? gathering
         : this.moved
           ? this.appendedAt + IDLE_MILLISECONDS
           : Number.POSITIVE_INFINITY;
-      const patience = this.bytes > MOST_BYTES / 8 ? BACKLOG_MERGE_MILLISECONDS : 0;
+      const patience = this.fill > 0.1 || gathering > now ? BACKLOG_MERGE_MILLISECONDS : 0;
       const mergeAt = Math.max(
         this.nextMergeAt ?? Number.POSITIVE_INFINITY,
         (this.lastMergeAt ?? this.startedAt) + patience,
@@ -148,10 +159,15 @@ export class Outbox {
     const { checkpoint, stored } = this;
     return (
       this.tables.size > 0 ||
-      this.bytes >= MOST_BYTES / 2 ||
+      this.fill >= 0.5 ||
       checkpoint.sequence !== stored.sequence ||
       checkpoint.mergeable !== stored.mergeable
     );
+  }
+
+  /** How much of the room for waiting rows is taken. */
+  private get fill(): number {
+    return Math.max(this.bytes / MOST_BYTES, this.spooled / MOST_SPOOLED_BYTES);
   }
 
   private get moved(): boolean {
@@ -161,14 +177,23 @@ export class Outbox {
   }
 
   private add(write: Write): void {
-    const { batch } = write;
-    if (batch.rows === 0) return;
-    this.writes.push(write);
+    if (write.batch.rows === 0) return;
+    const size = estimateBytes(write.batch);
+    let { batch } = write;
+    if (size >= LARGE_BYTES) {
+      this.largeAt = Date.now();
+      const columns = this.hooks.columns(write.table);
+      if (columns && this.destination.spool) {
+        batch = this.destination.spool(write, columns);
+        this.spooled += size;
+      }
+    }
+    this.writes.push({ ...write, batch });
     // A batch keeps its whole buffer alive, however few of the rows in it were kept.
     if (!this.buffers.has(batch.bytes.buffer)) this.bytes += batch.bytes.buffer.byteLength;
     this.buffers.add(batch.bytes.buffer);
-    this.bytes += batch.rows * (8 * batch.width + 9);
-    if (this.bytes >= MOST_BYTES / 2) this.wakeup.notify();
+    this.bytes += batch.starts.byteLength + batch.lengths.byteLength + batch.times.byteLength;
+    if (this.fill >= 0.5) this.wakeup.notify();
   }
 
   private async append(): Promise<void> {
@@ -181,7 +206,7 @@ export class Outbox {
     this.writes = [];
     this.tables = new Map();
     this.buffers = new Set();
-    this.bytes = 0;
+    this.bytes = this.spooled = 0;
     this.roomy.notify();
     for (;;) {
       const rejected = await this.attempt(async () => {
@@ -231,4 +256,14 @@ export class Outbox {
       return table;
     }
   }
+}
+
+/** From a sample, as the batch may hold few of the rows in its buffer. */
+function estimateBytes({ rows, width, lengths }: Batch): number {
+  const step = Math.ceil(rows / 16);
+  let bytes = 0;
+  for (let row = 0; row < rows; row += step) {
+    for (let cell = row * width; cell < (row + 1) * width; cell++) bytes += Math.max(0, lengths[cell]) + 1;
+  }
+  return bytes * step;
 }

@@ -55,6 +55,7 @@ export class Session {
     const outbox = new Outbox(destination, state.checkpoint, {
       schedule: () => options.settings().merge,
       durable: (position) => source.acknowledge(position),
+      columns: (table) => this.roster.replicas.get(table)?.plan?.target.columns,
       rejected: (table, error) => {
         const replica = this.roster.replicas.get(table);
         if (

@@ -3,7 +3,7 @@ import type { RowsiftError } from "./errors.ts";
 import type { Finding } from "./finding.ts";
 import type { Position } from "./source.ts";
 import type { Checkpoint, State, TableState } from "./state.ts";
-import type { TableId, Target } from "./table.ts";
+import type { TableId, Target, TargetColumn } from "./table.ts";
 import type { LogicalType, Storage } from "./types.ts";
 
 /** Batches have the target's columns, in order. */
@@ -78,6 +78,11 @@ export interface Destination {
   claim(fresh: Checkpoint, epoch?: number): Promise<State>;
   /** Finishes each step or, after a crash, leaves it to be finished or repeated. */
   reshape(steps: TableStep[]): Promise<void>;
+  /**
+   * Takes a large write ahead of its append, at any time, and keeps its values out of memory.
+   * Returns the batch that is to stand for it in that append.
+   */
+  spool?(write: Write, columns: TargetColumn[]): Batch;
   /** Stores rows and state together or not at all. Returns the position that is now durable. */
   append(commit: Commit): Promise<Position | undefined>;
   /** Applies the journals of all tables but the loading ones, at once. False if nothing was due. */

@@ -7,19 +7,22 @@ const COMMA = 0x2c;
 const QUOTE = 0x22;
 const NEWLINE = 0x0a;
 const LETTER_C = 0x43;
-const FLUSH_BYTES = 1 << 20;
+const FLUSH_BYTES = 256 << 10;
 
 /** How a column's values are written: as they are, in quotes, or with the era where DuckDB wants it. */
 const BARE = 0;
 const QUOTED = 1;
 const DATED = 2;
 
+/** Writers work one at a time, from start to flush. */
+const shared = Buffer.allocUnsafe(FLUSH_BYTES);
+
 const OPERATIONS = OPERATION_NAMES.map((name) => Buffer.from(`,${name},`));
 
 /** Writes rows as CSV in which NULL is an empty field and empty text is `""`. */
 export class CsvWriter {
   longestLine = 0;
-  private out = Buffer.allocUnsafe(1 << 16);
+  private out = shared;
   private view = viewOf(this.out);
   private size = 0;
   private readonly styles: Uint8Array;
@@ -67,8 +70,8 @@ export class CsvWriter {
     }
     if (this.size + most > this.out.length) {
       this.flush();
-      if (this.out.length < Math.max(most, FLUSH_BYTES)) {
-        this.out = Buffer.allocUnsafe(Math.max(most, FLUSH_BYTES));
+      if (this.out.length < most) {
+        this.out = Buffer.allocUnsafe(most);
         this.view = viewOf(this.out);
       }
     }

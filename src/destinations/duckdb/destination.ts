@@ -8,17 +8,29 @@ import { ddl } from "../sql/actions.ts";
 import { SqlDestination } from "../sql/destination.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { STANDARD } from "../sql/statements.ts";
+import { translate } from "./errors.ts";
 import { DuckDbFile } from "./file.ts";
 import { runQuery } from "./query.ts";
 import { quoteName, quoteTable, quoteText } from "./quote.ts";
 import { DuckDbSession } from "./session.ts";
+import { Spool } from "./spool.ts";
 import { fits, store } from "./types.ts";
 
 export function createDestination(options: DestinationOptions): Destination {
-  return new SqlDestination(createDialect(options), options);
+  const spool = new Spool();
+  const early: Pick<Destination, "spool"> = {
+    spool(write, columns) {
+      try {
+        return spool.writeEarly(columns, write);
+      } catch (error) {
+        throw translate(error, "The DuckDB file");
+      }
+    },
+  };
+  return Object.assign(new SqlDestination(createDialect(options, spool), options), early);
 }
 
-export function createDialect({ endpoint, signal, log }: DestinationOptions): Dialect {
+export function createDialect({ endpoint, signal, log }: DestinationOptions, spool = new Spool()): Dialect {
   const file = new DuckDbFile(
     resolve(endpoint.directory, endpoint.url.replace(/^duckdb:(\/\/)?/i, "")),
     signal,
@@ -44,7 +56,7 @@ export function createDialect({ endpoint, signal, log }: DestinationOptions): Di
       ddl(`alter table ${table} alter ${column} type ${type} using try_cast(${column} as ${type})`),
     async open(access) {
       const lent = await file.open(access);
-      return lent && { session: new DuckDbSession(lent.connection, file), release: lent.release };
+      return lent && { session: new DuckDbSession(lent.connection, file, spool), release: lent.release };
     },
     async query(sql) {
       const lent = await file.open("read");
@@ -58,7 +70,7 @@ export function createDialect({ endpoint, signal, log }: DestinationOptions): Di
       return runQuery(lent.connection, sql).finally(lent.release);
     },
     preflight: async () => [await findingOf("destination file", () => checkWritable(file.path))],
-    close: () => file.close(),
+    close: () => file.close().finally(() => spool.remove()),
   };
 }
 

@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { setImmediate as breathe } from "node:timers/promises";
 import type { DuckDBConnection } from "@duckdb/node-api";
 import type { Batch, Cell } from "../../model/batch.ts";
 import { scratchDirectory } from "../../model/scratch.ts";
@@ -10,10 +8,10 @@ import type { TableName, TargetColumn } from "../../model/table.ts";
 import type { ExistingColumn, Rows, SqlSession } from "../sql/dialect.ts";
 import { JOURNAL_COLUMNS } from "../sql/layout.ts";
 import { readCsv } from "./csv-reader.ts";
-import { CsvWriter } from "./csv-writer.ts";
 import { errorKind, translate } from "./errors.ts";
 import type { DuckDbFile } from "./file.ts";
 import { quoteName, quoteTable, quoteText } from "./quote.ts";
+import type { Spool } from "./spool.ts";
 import { canonical, fromField } from "./types.ts";
 
 const JOURNAL_FIELDS = [
@@ -26,10 +24,13 @@ const CSV_BUFFER_BYTES = 4 << 20;
 
 export class DuckDbSession implements SqlSession {
   private outOfMemory = false;
+  /** A transaction that fails may be tried again, so its files stay until it commits. */
+  private loaded: string[] = [];
 
   constructor(
     private readonly connection: DuckDBConnection,
     private readonly file: DuckDbFile,
+    private readonly spool: Spool,
   ) {}
 
   async run(sql: string): Promise<number> {
@@ -44,10 +45,12 @@ export class DuckDbSession implements SqlSession {
   async transaction<T>(work: () => Promise<T>): Promise<T> {
     for (;;) {
       this.outOfMemory = false;
+      this.loaded = [];
       await this.run("begin");
       try {
         const result = await work();
         await this.run("commit");
+        this.spool.remove(this.loaded);
         return result;
       } catch (error) {
         await this.connection.run("rollback").catch(() => {});
@@ -70,26 +73,22 @@ export class DuckDbSession implements SqlSession {
   }
 
   async load(table: TableName, columns: TargetColumn[], rows: Rows[]): Promise<void> {
-    const path = join(scratchDirectory(), `${randomUUID()}.csv`);
-    try {
-      const longestLine = await this.guard(() => writeCsv(path, columns, rows));
-      const own = rows[0].sequence === undefined ? [] : JOURNAL_FIELDS;
-      const fields = [
-        ...own,
-        ...columns.map(({ type }, column) => fromField(`field${own.length + column}`, type)),
-      ];
-      const names = [...JOURNAL_COLUMNS.slice(0, own.length), ...columns].map(({ name }) => quoteName(name));
-      const types = [...fields.map(({ as }, place) => `field${place}: '${as}'`), "nothing: 'VARCHAR'"];
-      const line = Math.max(1 << 16, longestLine + 16);
-      await this.run(
-        `insert into ${quoteTable(table)} (${names.join()}) select ${fields.map(({ value }) => value).join()}
-         from read_csv(${quoteText(path)}, columns = {${types.join()}}, auto_detect = false, header = false,
+    const files = await this.guard(async () => this.spool.filesFor(columns, rows));
+    this.loaded.push(...files.map(({ path }) => path));
+    const own = rows[0].sequence === undefined ? [] : JOURNAL_FIELDS;
+    const fields = [
+      ...own,
+      ...columns.map(({ type }, column) => fromField(`field${own.length + column}`, type)),
+    ];
+    const names = [...JOURNAL_COLUMNS.slice(0, own.length), ...columns].map(({ name }) => quoteName(name));
+    const types = [...fields.map(({ as }, place) => `field${place}: '${as}'`), "nothing: 'VARCHAR'"];
+    const line = files.reduce((most, { longestLine }) => Math.max(most, longestLine + 16), 1 << 16);
+    await this.run(
+      `insert into ${quoteTable(table)} (${names.join()}) select ${fields.map(({ value }) => value).join()}
+         from read_csv([${files.map(({ path }) => quoteText(path)).join()}], columns = {${types.join()}}, auto_detect = false, header = false,
            delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false,
            hive_partitioning = false, max_line_size = ${line}, buffer_size = ${Math.max(CSV_BUFFER_BYTES, 2 * line)})`,
-      );
-    } finally {
-      await rm(path, { force: true });
-    }
+    );
   }
 
   async *scan(select: string, columns: TargetColumn[]): AsyncGenerator<Batch> {
@@ -118,25 +117,5 @@ export class DuckDbSession implements SqlSession {
       );
       throw translate(error, this.file.path);
     }
-  }
-}
-
-/** Returns the length of the longest line. */
-async function writeCsv(path: string, columns: TargetColumn[], rows: Rows[]): Promise<number> {
-  const file = openSync(path, "wx", 0o600);
-  try {
-    const writer = new CsvWriter(columns, (bytes) => writeFileSync(file, bytes));
-    let since = 0;
-    for (const each of rows) {
-      writer.write(each);
-      since += each.batch.rows;
-      // The source's sockets must be drained meanwhile, or the source stands still.
-      if (since > 4000) await breathe();
-      if (since > 4000) since = 0;
-    }
-    writer.flush();
-    return writer.longestLine;
-  } finally {
-    closeSync(file);
   }
 }

@@ -1,0 +1,59 @@
+import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Batch } from "../../model/batch.ts";
+import { scratchDirectory } from "../../model/scratch.ts";
+import type { TargetColumn } from "../../model/table.ts";
+import type { Rows } from "../sql/dialect.ts";
+import { CsvWriter } from "./csv-writer.ts";
+
+export interface CsvFile {
+  path: string;
+  longestLine: number;
+}
+
+let files = 0;
+
+/** The files through which rows reach DuckDB. Large batches go there early, while DuckDB is busy with the last commit. */
+export class Spool {
+  private readonly early = new WeakMap<Batch, CsvFile>();
+  private readonly paths = new Set<string>();
+
+  /** Returns a stand-in for the batch, which knows which cells have values, but not the values. */
+  writeEarly(columns: TargetColumn[], rows: Rows): Batch {
+    const standIn = {
+      ...rows.batch,
+      bytes: Buffer.alloc(0),
+      starts: new Int32Array(),
+      times: new Float64Array(),
+    };
+    this.early.set(standIn, this.write(columns, [rows]));
+    return standIn;
+  }
+
+  filesFor(columns: TargetColumn[], rows: Rows[]): CsvFile[] {
+    const late = rows.filter(({ batch }) => !this.early.has(batch));
+    const early = rows.flatMap(({ batch }) => this.early.get(batch) ?? []);
+    return late.length > 0 ? [...early, this.write(columns, late)] : early;
+  }
+
+  remove(paths: Iterable<string> = this.paths): void {
+    for (const path of paths) {
+      rmSync(path, { force: true });
+      this.paths.delete(path);
+    }
+  }
+
+  private write(columns: TargetColumn[], rows: Rows[]): CsvFile {
+    const path = join(scratchDirectory(), `rows-${++files}.csv`);
+    this.paths.add(path);
+    const file = openSync(path, "wx", 0o600);
+    try {
+      const writer = new CsvWriter(columns, (bytes) => writeFileSync(file, bytes));
+      for (const each of rows) writer.write(each);
+      writer.flush();
+      return { path, longestLine: writer.longestLine };
+    } finally {
+      closeSync(file);
+    }
+  }
+}
