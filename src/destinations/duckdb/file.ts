@@ -16,6 +16,11 @@ const RETRY_MILLISECONDS = 50;
 const FIRST_MEMORY_MEGABYTES = 384;
 const MOST_MEMORY_MEGABYTES = 6144;
 
+interface Lent {
+  connection: DuckDBConnection;
+  release(): void;
+}
+
 /** Only one process can hold a DuckDB file, so this one holds it only while it has a use for it. */
 export class DuckDbFile {
   private instance?: Promise<DuckDBInstance>;
@@ -34,14 +39,29 @@ export class DuckDbFile {
   ) {}
 
   /** A connection to the file, until `release`. Undefined for reading a file that does not exist. */
-  open(access: "read" | "write"): Promise<{ connection: DuckDBConnection; release(): void } | undefined> {
+  async open(access: "read" | "write"): Promise<Lent | undefined> {
+    for (let tries = 0; ; tries++) {
+      // Between tries others get their turn, as reading may be possible where writing is not.
+      const lent = await this.tryOpen(access);
+      if (typeof lent !== "string") return lent;
+      if (tries === 1000 / RETRY_MILLISECONDS) {
+        const pid = /PID (\d+)/.exec(lent)?.[1];
+        this.log.info({ file: this.path, pid }, "waiting for another process to close the file");
+      }
+      await sleep(RETRY_MILLISECONDS);
+    }
+  }
+
+  /** Returns DuckDB's words if another process holds the file. */
+  private tryOpen(access: "read" | "write"): Promise<Lent | string | undefined> {
     return this.turns.take(async () => {
       this.signal.throwIfAborted();
       if (access === "read" && !this.held && !existsSync(this.path)) return undefined;
       clearTimeout(this.timer);
       const instance = await this.start();
       if (this.held === "read" && access === "write") await this.detach();
-      if (!this.held) await this.attach(access);
+      const conflict = this.held ? undefined : await this.attach(access);
+      if (conflict) return conflict;
       const connection = await instance.connect();
       await connection.run(`use ${CATALOGUE}`);
       this.users++;
@@ -90,6 +110,8 @@ export class DuckDbFile {
         // A checkpoint rewrites the row groups that have lost rows, so it is rare and does few at a time.
         checkpoint_threshold: "256MiB",
         max_vacuum_tasks: "1",
+        // Each file is read once.
+        enable_external_file_cache: "false",
         // Asking after a table that does not exist must not end the transaction.
         default_transaction_invalidation_policy: "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",
       });
@@ -100,25 +122,16 @@ export class DuckDbFile {
     return this.instance;
   }
 
-  private async attach(access: "read" | "write"): Promise<void> {
+  private async attach(access: "read" | "write"): Promise<string | undefined> {
     const sql = `attach ${quoteText(this.path)} as ${CATALOGUE} (type duckdb${access === "read" ? ", read_only" : ""})`;
-    for (let tries = 0; ; tries++) {
-      try {
-        await this.keeper?.run(sql);
-        this.held = access;
-        return;
-      } catch (error) {
-        const { message } = error as Error;
-        if (!/Could not set lock|being used by another process/.test(message)) throw this.unusable(message);
-        if (tries === 1000 / RETRY_MILLISECONDS) {
-          this.log.info(
-            { file: this.path, pid: /PID (\d+)/.exec(message)?.[1] },
-            "waiting for another process to close the file",
-          );
-        }
-        await sleep(RETRY_MILLISECONDS);
-        this.signal.throwIfAborted();
-      }
+    try {
+      await this.keeper?.run(sql);
+      this.held = access;
+      return undefined;
+    } catch (error) {
+      const { message } = error as Error;
+      if (/Could not set lock|being used by another process/.test(message)) return message;
+      throw this.unusable(message);
     }
   }
 

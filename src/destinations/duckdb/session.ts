@@ -10,17 +10,10 @@ import { JOURNAL_COLUMNS } from "../sql/layout.ts";
 import { readCsv } from "./csv-reader.ts";
 import { errorKind, translate } from "./errors.ts";
 import type { DuckDbFile } from "./file.ts";
+import { fieldName } from "./parquet-footer.ts";
 import { quoteName, quoteTable, quoteText } from "./quote.ts";
 import type { Spool } from "./spool.ts";
 import { canonical, fromField } from "./types.ts";
-
-const JOURNAL_FIELDS = [
-  { as: "BIGINT", value: "field0" },
-  { as: "VARCHAR", value: "field1" },
-  { as: "BIGINT", value: "make_timestamptz(field2)" },
-  { as: "VARCHAR", value: "field3" },
-];
-const CSV_BUFFER_BYTES = 4 << 20;
 
 export class DuckDbSession implements SqlSession {
   private outOfMemory = false;
@@ -74,20 +67,12 @@ export class DuckDbSession implements SqlSession {
 
   async load(table: TableName, columns: TargetColumn[], rows: Rows[]): Promise<void> {
     const files = await this.guard(async () => this.spool.filesFor(columns, rows));
-    this.loaded.push(...files.map(({ path }) => path));
-    const own = rows[0].sequence === undefined ? [] : JOURNAL_FIELDS;
-    const fields = [
-      ...own,
-      ...columns.map(({ type }, column) => fromField(`field${own.length + column}`, type)),
-    ];
-    const names = [...JOURNAL_COLUMNS.slice(0, own.length), ...columns].map(({ name }) => quoteName(name));
-    const types = [...fields.map(({ as }, place) => `field${place}: '${as}'`), "nothing: 'VARCHAR'"];
-    const line = files.reduce((most, { longestLine }) => Math.max(most, longestLine + 16), 1 << 16);
+    this.loaded.push(...files);
+    const all = rows[0].sequence === undefined ? columns : [...JOURNAL_COLUMNS, ...columns];
     await this.run(
-      `insert into ${quoteTable(table)} (${names.join()}) select ${fields.map(({ value }) => value).join()}
-         from read_csv([${files.map(({ path }) => quoteText(path)).join()}], columns = {${types.join()}}, auto_detect = false, header = false,
-           delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false,
-           hive_partitioning = false, max_line_size = ${line}, buffer_size = ${Math.max(CSV_BUFFER_BYTES, 2 * line)})`,
+      `insert into ${quoteTable(table)} (${all.map(({ name }) => quoteName(name)).join()})
+       select ${all.map(({ type }, place) => fromField(fieldName(place), type)).join()}
+       from read_parquet([${files.map(quoteText).join()}], hive_partitioning = false)`,
     );
   }
 

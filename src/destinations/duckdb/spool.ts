@@ -4,18 +4,13 @@ import type { Batch } from "../../model/batch.ts";
 import { scratchDirectory } from "../../model/scratch.ts";
 import type { TargetColumn } from "../../model/table.ts";
 import type { Rows } from "../sql/dialect.ts";
-import { CsvWriter } from "./csv-writer.ts";
-
-export interface CsvFile {
-  path: string;
-  longestLine: number;
-}
+import { writeParquet } from "./parquet-writer.ts";
 
 let files = 0;
 
 /** The files through which rows reach DuckDB. Large batches go there early, while DuckDB is busy with the last commit. */
 export class Spool {
-  private readonly early = new WeakMap<Batch, CsvFile>();
+  private readonly early = new WeakMap<Batch, string>();
   private readonly paths = new Set<string>();
 
   /** Returns a stand-in for the batch, which knows which cells have values, but not the values. */
@@ -30,7 +25,7 @@ export class Spool {
     return standIn;
   }
 
-  filesFor(columns: TargetColumn[], rows: Rows[]): CsvFile[] {
+  filesFor(columns: TargetColumn[], rows: Rows[]): string[] {
     const late = rows.filter(({ batch }) => !this.early.has(batch));
     const early = rows.flatMap(({ batch }) => this.early.get(batch) ?? []);
     return late.length > 0 ? [...early, this.write(columns, late)] : early;
@@ -43,15 +38,15 @@ export class Spool {
     }
   }
 
-  private write(columns: TargetColumn[], rows: Rows[]): CsvFile {
-    const path = join(scratchDirectory(), `rows-${++files}.csv`);
+  private write(columns: TargetColumn[], rows: Rows[]): string {
+    const path = join(scratchDirectory(), `rows-${++files}.parquet`);
     this.paths.add(path);
     const file = openSync(path, "wx", 0o600);
     try {
-      const writer = new CsvWriter(columns, (bytes) => writeFileSync(file, bytes));
-      for (const each of rows) writer.write(each);
-      writer.flush();
-      return { path, longestLine: writer.longestLine };
+      writeParquet(columns, rows, (parts) => {
+        for (const part of parts) writeFileSync(file, part);
+      });
+      return path;
     } finally {
       closeSync(file);
     }

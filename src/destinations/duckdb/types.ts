@@ -66,11 +66,10 @@ export function fits(existing: string, type: LogicalType): boolean {
   );
 }
 
-/** The type to read a CSV field as, and the expression that then makes it a value of its column. */
-export function fromField(field: string, type: LogicalType): { as: string; value: string } {
-  if (type.kind === "binary") return { as: "VARCHAR", value: `unhex(${field}[3:])` };
-  if (type.kind === "interval") return { as: "VARCHAR", value: `replace(${field}, '+', '')::interval` };
-  return { as: store(type).name, value: field };
+/** Makes a field of a Parquet file something that DuckDB can cast to its column's type. */
+export function fromField(field: string, { kind }: LogicalType): string {
+  if (kind === "binary") return `unhex(${field}[3:])`;
+  return kind === "interval" ? `replace(${field}, '+', '')` : field;
 }
 
 /** An expression for a value's canonical text. */
