@@ -117,8 +117,12 @@ export class Reduction {
       const list = `${columns.join()}, case when ${this.writes} then 'write' else ${operation} end as ${fate}`;
       return dialect.lastOfEach(list, this.rows, keys, sequence);
     }
-    // Of a row that was neither stored nor written, there is nothing to keep.
-    const unseen = `when r._rowsift_written is null${stored ? ` and t.${keys[0]} is null and l.${keys[0]} is not null` : ""} then 'leave'`;
+    // There is nothing to keep of a row that has left since it was last written, or that never was.
+    const unstored = stored ? `t.${keys[0]} is null and l.${keys[0]} is not null` : "1 = 1";
+    const unseen = `when r._rowsift_left > coalesce(r._rowsift_written, 0)
+                      or (r._rowsift_written is null and ${unstored}) then 'leave'`;
+    const marks = new Map([["_rowsift_last", "1 = 1"], ...donors]);
+    if (options.keepsDeleted) marks.set("_rowsift_left", `${operation} = 'leave'`);
 
     const values = columns.map((name, column) => {
       const donor = unknown.includes(column) ? `_rowsift_from_${column}` : "_rowsift_written";
@@ -134,7 +138,7 @@ export class Reduction {
     return `
       select ${values.join()},
              case when l.${this.writes} then 'write' ${options.keepsDeleted ? unseen : ""} else l.${operation} end as ${fate}
-      from (select ${[latest("1 = 1", "_rowsift_last"), ...[...donors].map(([name, when]) => latest(when, name))].join()}
+      from (select ${[...marks].map(([name, when]) => latest(when, name)).join()}
             ${this.rows} group by ${keys.join()}) r
       join ${join("l", "_rowsift_last")}
       ${[...donors.keys()].map((donor) => `left join ${join(`j${donor}`, donor)}`).join(" ")}

@@ -1,0 +1,103 @@
+import { expect, test } from "vitest";
+import { createDialect } from "../../src/destinations/postgres/destination.ts";
+import { postgresDestination } from "../support/destinations/postgres.ts";
+import { randomHistories } from "../support/histories.ts";
+import { destinationConformance } from "./conformance.ts";
+import { type Change, INT, TEXT } from "./leader.ts";
+
+destinationConformance("PostgreSQL", { database: postgresDestination(), create: createDialect }, (start) => {
+  test("native types are kept, and the table gets its primary key", async () => {
+    const leader = await start();
+    const table = leader.target("native", {
+      id: INT,
+      tags: { kind: "array", element: TEXT },
+      span: { kind: "other", name: "int4range" },
+    });
+    await leader.load(table, [["1", '[0:1]={"a,b",NULL}', "[1,5)"]]);
+    expect(await leader.query("select tags[0], upper(span) from shop.native")).toEqual([["a,b", "5"]]);
+    expect(await leader.query("select indexname from pg_indexes where tablename = 'native'")).toEqual([
+      ["native_pkey"],
+    ]);
+    await expect(leader.apply(table, [["insert", null, null, null]])).rejects.toMatchObject({
+      code: "NULL_KEY",
+    });
+  });
+
+  test("adopted tables are changed in place, so their foreign keys and views hold", async () => {
+    const leader = await start();
+    await leader.run(`create schema own;
+      create table own.parents (id int generated always as identity primary key, name text);
+      create table own.children (id int primary key, parent int references own.parents on delete cascade deferrable);
+      create view own.family as select name, c.id from own.parents p join own.children c on parent = p.id`);
+    const parents = leader.target("parents", { id: INT, name: TEXT }, { schema: "own" });
+    const children = leader.target("children", { id: INT, parent: INT }, { schema: "own" });
+    await leader.load(parents, [["1", "ann"]]);
+    await leader.load(children, [["10", "1"]]);
+    await leader.change(children, [["insert", "20", "2"]]);
+    await leader.apply(parents, [
+      ["update", "1", "anne"],
+      ["insert", "2", "bob"],
+    ]);
+    await leader.load(parents, [
+      ["1", "anna"],
+      ["2", "bob"],
+    ]);
+    expect(await leader.query("select * from own.family order by id")).toEqual([
+      ["anna", "10"],
+      ["bob", "20"],
+    ]);
+  });
+
+  test("a key under a collation that ignores case is refused", async () => {
+    const leader = await start();
+    await leader.run(`create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+      create table public.names (name text collate caseless primary key)`);
+    const names = leader.target("names", { name: TEXT }, { schema: "public" });
+    await expect(leader.begin(names)).rejects.toMatchObject({ code: "TABLE_DOES_NOT_FIT" });
+  });
+
+  test("a large commit that the server refuses halfway stops only its table", async () => {
+    const leader = await start();
+    const table = leader.target("large", { id: INT, note: TEXT });
+    const changes = Array.from(
+      { length: 30_000 },
+      (_, id): Change => ["insert", String(id), "x".repeat(100)],
+    );
+    await leader.load(table);
+    await expect(leader.apply(table, changes.with(9, ["insert", "nine", ""]))).rejects.toMatchObject({
+      scope: { table: table.id },
+    });
+    await leader.change(table, changes);
+    await leader.merge();
+    expect(await leader.destination.countRows(table)).toBe(30_000);
+    expect(await leader.destination.journals()).toMatchObject([{ rows: 0 }]);
+  });
+
+  test("query only reads, and preflight names a missing grant", async () => {
+    const leader = await start();
+    const { destination } = leader;
+    expect((await destination.query("select 9007199254740993, true, 'x', null")).rows).toEqual([
+      ["9007199254740993", "true", '"x"', "null"],
+    ]);
+    for (const sql of ["create table made ()", "select 1; commit; create table made ()"]) {
+      await expect(destination.query(sql)).rejects.toMatchObject({ code: "QUERY_FAILED" });
+    }
+    expect(await destination.preflight([leader.target("any", { id: INT })])).toMatchObject([
+      { outcome: "ok" },
+    ]);
+    await leader.run("create schema closed; revoke create on schema closed from current_user");
+    const [{ problem }] = await destination.preflight([
+      leader.target("any", { id: INT }, { schema: "closed" }),
+    ]);
+    expect(problem?.sql).toEqual([
+      expect.stringMatching(/^GRANT USAGE, CREATE ON SCHEMA "closed" TO copy_\w+;$/),
+    ]);
+  });
+});
+
+randomHistories("into PostgreSQL", {
+  destination: postgresDestination(),
+  lifeCycle: true,
+  seeds: [6],
+  steps: 120,
+});
