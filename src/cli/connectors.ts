@@ -24,8 +24,8 @@ const ALIASES: Record<string, string> = { postgresql: "postgres", mariadb: "mysq
 
 export async function loadSource(config: Pick<Config, "name" | "source">, log: Log) {
   const Connector = await pick(SOURCES, config.source, "source")();
-  return (signal: AbortSignal) =>
-    new Connector({ endpoint: config.source, pipeline: config.name, signal, log });
+  return (signal: AbortSignal, tolerate?: ConnectorOptions["tolerate"]) =>
+    new Connector({ endpoint: config.source, pipeline: config.name, signal, log, tolerate });
 }
 
 export async function loadDestination({ name, destination, retainMilliseconds }: Config, log: Log) {

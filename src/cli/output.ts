@@ -1,4 +1,5 @@
-import { toRowsiftError } from "../model/errors.ts";
+import { writeFileSync } from "node:fs";
+import { RowsiftError, toRowsiftError } from "../model/errors.ts";
 
 /** A name from a database must not be able to move the cursor or recolour a terminal. */
 export function printable(text: string): string {
@@ -29,6 +30,19 @@ export function printTable(header: string[], rows: (string | number | undefined)
   const pad = (cell: string, column: number) =>
     numeric[column] ? cell.padStart(widths[column]) : cell.padEnd(widths[column]);
   print(lines.map((line) => indent + line.map(pad).join("  ").trimEnd()).join("\n"));
+}
+
+export function save(file: string, text: string): void {
+  try {
+    writeFileSync(file, text);
+  } catch (error) {
+    throw new RowsiftError({
+      code: "FILE_UNWRITABLE",
+      cause: `${file} cannot be written (${(error as NodeJS.ErrnoException).code}).`,
+      remedy: "Name a file in a folder that you can write to.",
+      usage: true,
+    });
+  }
 }
 
 /** Reports an error as one message, and returns the exit status. */

@@ -1,11 +1,10 @@
 import type { Config } from "../config/config.ts";
-import { Pipeline } from "../engine/pipeline.ts";
+import type { Pipeline } from "../engine/pipeline.ts";
 import type { Settings } from "../engine/settings.ts";
 import type { Log } from "../model/connector.ts";
 import { RowsiftError, toRowsiftError } from "../model/errors.ts";
-import { serve } from "../monitor/control.ts";
-import { answer, type Running } from "../monitor/requests.ts";
-import { loadDestination, loadSource, withDestination } from "./connectors.ts";
+import { withDestination } from "./connectors.ts";
+import { launch } from "./launch.ts";
 import { createLog } from "./log.ts";
 import { configFrom, type Options } from "./options.ts";
 import { showProgress } from "./progress.ts";
@@ -18,6 +17,8 @@ export interface Run {
   config: Config;
   /** It stays up until it is stopped. */
   lasting?: boolean;
+  /** It serves the dashboard, if the config asks for one. */
+  monitored?: boolean;
   quiet?: boolean;
   /** It must not be the first start, which takes hold of the source's log. */
   needsState?: boolean;
@@ -41,16 +42,7 @@ export async function whileRunning<T>(
       remedy: "Start it with `rowsift run`.",
     });
   }
-  const [source, destination] = await Promise.all([loadSource(config, log), loadDestination(config, log)]);
-  let running: Running | undefined;
-  const stopServing = await serve(config, (request) => answer(running as Running, request));
-  const pipeline = new Pipeline({
-    connect: (signal) => ({ source: source(signal), destination: destination(signal) }),
-    settings: { ...config, onLogGap: run.onLogGap ?? config.onLogGap },
-    log,
-    attempts: run.lasting ? undefined : BRIEF_ATTEMPTS,
-  });
-  const reload = async () => {
+  const reload = async (): Promise<void> => {
     try {
       await pipeline.reload(sameEnds(config, configFrom(options)));
       log.info({}, "config reloaded");
@@ -60,7 +52,14 @@ export async function whileRunning<T>(
       throw thrown;
     }
   };
-  running = { pipeline, reload };
+  const { pipeline, close } = await launch(
+    {
+      ...config,
+      onLogGap: run.onLogGap ?? config.onLogGap,
+      monitor: run.monitored ? config.monitor : undefined,
+    },
+    { log, reload, attempts: run.lasting ? undefined : BRIEF_ATTEMPTS },
+  );
 
   const stop = () => {
     // A second signal ends the process at once, which is safe at any moment.
@@ -75,8 +74,7 @@ export async function whileRunning<T>(
     return await work(pipeline, log);
   } finally {
     stopProgress();
-    await pipeline.stop();
-    stopServing();
+    await close();
   }
 }
 

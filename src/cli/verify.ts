@@ -1,9 +1,8 @@
-import { writeFileSync } from "node:fs";
 import type { TableVerdict } from "../engine/verify.ts";
 import { RowsiftError } from "../model/errors.ts";
 import { callRunning } from "../monitor/control.ts";
 import { configFrom, type Options } from "./options.ts";
-import { printJson, printTable, reportError } from "./output.ts";
+import { printJson, printTable, reportError, save } from "./output.ts";
 import { whileRunning } from "./running.ts";
 
 export async function verifyCommand(
@@ -35,7 +34,7 @@ export async function verifyCommand(
     );
     for (const { error } of result.tables) if (error) reportError(new RowsiftError(error), false);
   }
-  if (options.report) save(options.report, report);
+  if (options.report) save(options.report, `${JSON.stringify(report, null, 2)}\n`);
   return report.equal ? 0 : 1;
 }
 
@@ -43,17 +42,4 @@ function word({ equal, repaired, error }: TableVerdict): string {
   if (error) return "not checked";
   if (repaired) return "repaired";
   return equal ? "equal" : "differs";
-}
-
-function save(file: string, report: object): void {
-  try {
-    writeFileSync(file, `${JSON.stringify(report, null, 2)}\n`);
-  } catch (error) {
-    throw new RowsiftError({
-      code: "FILE_UNWRITABLE",
-      cause: `The report cannot be written to ${file} (${(error as NodeJS.ErrnoException).code}).`,
-      remedy: "Name a file in a folder that you can write to.",
-      usage: true,
-    });
-  }
 }

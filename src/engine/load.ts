@@ -45,6 +45,7 @@ export class Load implements Job {
         if (replica.held) addKeys(replica.held, hasher, each);
         context.outbox.addLoaded(replica.id, each);
         rows += each.rows;
+        replica.counts.loaded += each.rows;
       }
       waiting = [];
       this.cursor = chunk.cursor;

@@ -61,6 +61,11 @@ export class Outbox {
     this.sequence = checkpoint.sequence;
   }
 
+  /** The checkpoint that the destination has. */
+  get durable(): Checkpoint {
+    return this.stored;
+  }
+
   /** Absent while no change waits for a merge. */
   get nextMergeAt(): number | undefined {
     return this.stored.mergeable > this.mergedUpTo ? this.scheduledAt : undefined;

@@ -2,6 +2,7 @@ import type { Log } from "../model/connector.ts";
 import type { Destination, QueryResult } from "../model/destination.ts";
 import { hasCode, RowsiftError } from "../model/errors.ts";
 import type { Source } from "../model/source.ts";
+import type { State } from "../model/state.ts";
 import type { TableId } from "../model/table.ts";
 import { Turns, Wakeup } from "../model/wakeup.ts";
 import { Commands } from "./commands.ts";
@@ -16,9 +17,14 @@ const FIRST_DELAY_MILLISECONDS = 200;
 const LAST_DELAY_MILLISECONDS = 15_000;
 const STOP_MILLISECONDS = 10_000;
 
+export interface Ends {
+  source: Source;
+  destination: Destination;
+}
+
 export interface PipelineOptions {
   /** Called anew for each attempt to connect. */
-  connect(signal: AbortSignal): { source: Source; destination: Destination };
+  connect(signal: AbortSignal): Ends;
   settings: Settings;
   log: Log;
   /** Gives up after this many failures in a row. By default it never does. */
@@ -29,7 +35,7 @@ export interface PipelineOptions {
 export class Pipeline {
   /** Settles when the pipeline has ended, with the error that ended it if it was not stopped. */
   readonly ended: Promise<void>;
-  private destination?: Destination;
+  private ends?: Ends;
   private settings: Settings;
   private session?: Session;
   private commands?: Commands;
@@ -37,6 +43,10 @@ export class Pipeline {
   private stopping = false;
   private outcome?: { error: unknown };
   private epoch?: number;
+  private failure?: RowsiftError;
+  private reconnects = 0;
+  private earlierMergeAt?: number;
+  private readonly life = new AbortController();
   private readonly counts = new Map<TableId, Counts>();
   private readonly wakeup = new Wakeup();
   private readonly reloads = new Turns();
@@ -89,10 +99,38 @@ export class Pipeline {
   }
 
   /** Works even while the source is out of reach. */
-  async query(sql: string): Promise<QueryResult> {
-    if (this.destination) return queryDestination(this.destination, sql);
-    const { destination } = this.options.connect(new AbortController().signal);
-    return queryDestination(destination, sql).finally(() => destination.close());
+  query(sql: string): Promise<QueryResult> {
+    return this.borrow(({ destination }) => queryDestination(destination, sql));
+  }
+
+  /** Lends both ends for calls that may come at any time. Between sessions it connects anew. */
+  async borrow<T>(work: (ends: Ends) => Promise<T>): Promise<T> {
+    if (this.ends) return work(this.ends);
+    const ends = this.options.connect(this.life.signal);
+    return work(ends).finally(() => Promise.allSettled([ends.source.close(), ends.destination.close()]));
+  }
+
+  /** Resolves once all that is committed now is in the journals. It hurries no load and no merge. */
+  journalled(): Promise<void> {
+    return this.command(async (commands) => {
+      const { agenda, outbox } = commands.session.context;
+      let reached = Number.POSITIVE_INFINITY;
+      agenda.horizon(() => {
+        reached = outbox.sequence;
+      });
+      await commands.until(() => outbox.durable.sequence >= reached);
+    });
+  }
+
+  /** As the destination has it, or will with the next append. Absent until the first connection. */
+  get state(): Omit<State, "epoch"> | undefined {
+    const { session } = this;
+    return (
+      session && {
+        checkpoint: session.context.outbox.durable,
+        tables: session.roster.active.map(({ state }) => state),
+      }
+    );
   }
 
   /** Gives `work` the destination between the pipeline's own calls. */
@@ -105,11 +143,13 @@ export class Pipeline {
     return {
       running: !this.outcome,
       connected: this.commands !== undefined,
+      error: this.failure?.toJSON(),
+      reconnects: this.reconnects,
       position: outbox?.checkpoint.position,
       committedAt: outbox?.checkpoint.committedAt,
-      lastMergeAt: outbox?.lastMergeAt,
+      lastMergeAt: outbox?.lastMergeAt ?? this.earlierMergeAt,
       nextMergeAt: outbox?.nextMergeAt,
-      tables: this.session?.roster.active.map(({ state, counts }) => tableStatus(state, counts)) ?? [],
+      tables: this.session?.roster.active.map((replica) => tableStatus(replica.state, replica)) ?? [],
     };
   }
 
@@ -133,6 +173,7 @@ export class Pipeline {
       const error = await this.runSession(gapKnown, () => {
         if (failures > 0) log.info({}, "connected again");
         failures = 0;
+        this.failure = undefined;
         gapKnown = false;
       });
       if (this.stopping) return;
@@ -150,6 +191,8 @@ export class Pipeline {
       ) {
         throw error;
       }
+      this.failure = error;
+      this.reconnects++;
       const delay = Math.min(LAST_DELAY_MILLISECONDS, FIRST_DELAY_MILLISECONDS * 2 ** (failures - 1));
       log.warn({ code: error.code, retryInMilliseconds: delay }, error.cause);
       for (const until = Date.now() + delay; Date.now() < until && !this.stopping; ) {
@@ -163,8 +206,8 @@ export class Pipeline {
     const controller = new AbortController();
     const { signal } = controller;
     this.controller = controller;
-    const { source, destination } = this.options.connect(signal);
-    this.destination = destination;
+    this.ends = this.options.connect(signal);
+    const { source, destination } = this.ends;
     let session: Session | undefined;
     try {
       const opened = await Session.open({
@@ -174,8 +217,9 @@ export class Pipeline {
         settings: () => this.settings,
         countsOf: (table) => this.countsOf(table),
         epoch: this.epoch,
-        claimed: (epoch) => {
+        claimed: ({ epoch, mergedAt }) => {
           this.epoch = epoch;
+          this.earlierMergeAt = mergedAt;
         },
         gap: gapKnown ? "known" : this.settings.onLogGap,
         abort: (error) => controller.abort(error),
@@ -190,7 +234,7 @@ export class Pipeline {
     } catch (error) {
       controller.abort(error);
     }
-    this.commands = this.destination = undefined;
+    this.commands = this.ends = undefined;
     await Promise.allSettled([source.close(), session?.close()]);
     await destination.close().catch(() => {});
     return signal.reason;
@@ -216,6 +260,7 @@ export class Pipeline {
 
   private end(error: unknown): void {
     this.outcome = { error };
+    this.life.abort(error);
     this.wakeup.notify();
   }
 
@@ -225,6 +270,7 @@ export class Pipeline {
       skipped: 0,
       entered: 0,
       left: 0,
+      loaded: 0,
       reread: 0,
       nulled: 0,
     };

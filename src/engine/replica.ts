@@ -20,6 +20,7 @@ export interface Job {
 }
 
 export interface Counts extends Tally {
+  loaded: number;
   reread: number;
   /** Values that became NULL under `unrepresentable: "null"`. */
   nulled: number;

@@ -25,7 +25,7 @@ export interface SessionOptions {
   countsOf(table: TableId): Counts;
   /** Of this process's earlier claim. */
   epoch?: number;
-  claimed(epoch: number): void;
+  claimed(state: State): void;
   /** What to do if the log has a gap: load everything again, stop, or not even look, as it is known to have one. */
   gap: "resync" | "stop" | "known";
   /** Ends every call that the source or the destination has under way. */
@@ -87,7 +87,7 @@ export class Session {
     if (options.epoch === undefined) refuseBadConfig(surveyor, found);
     const fresh = { pipelineId: randomBytes(6).toString("hex"), sequence: 0, mergeable: 0 };
     const state = await destination.claim(fresh, options.epoch);
-    options.claimed(state.epoch);
+    options.claimed(state);
 
     const session = new Session(options, state, found);
     await session.attach();

@@ -1,7 +1,8 @@
 import type { Problem } from "../model/errors.ts";
+import type { LogHold } from "../model/source.ts";
 import type { TableState } from "../model/state.ts";
 import { type TableId, tableId } from "../model/table.ts";
-import type { Counts } from "./replica.ts";
+import type { Counts, Replica } from "./replica.ts";
 
 export interface TableStatus {
   id: TableId;
@@ -10,9 +11,12 @@ export interface TableStatus {
   target?: string;
   filter?: string;
   repairing?: boolean;
-  load?: { progress: number; rows: number };
+  /** In the destination's table. Only in a report. */
+  rows?: number;
+  /** `estimatedRows` is the source's guess at the whole table, before the filter. */
+  load?: { progress: number; rows: number; estimatedRows?: number };
   error?: Problem;
-  /** Only while the pipeline runs. */
+  /** Since this process started. */
   counts?: Counts;
 }
 
@@ -21,6 +25,10 @@ export interface Status {
   running: boolean;
   /** False while a running pipeline waits to reconnect. */
   connected: boolean;
+  /** Why it is not connected. */
+  error?: Problem;
+  /** How often this process has had to connect again. */
+  reconnects?: number;
   position?: string;
   /** When the newest change that was taken from the log was committed. */
   committedAt?: number;
@@ -29,7 +37,18 @@ export interface Status {
   tables: TableStatus[];
 }
 
-export function tableStatus(state: TableState, counts?: Counts): TableStatus {
+/** A status with what only the two databases can tell. All tables share one stream, and so one lag. */
+export interface Report extends Status {
+  /** All that the source committed longer ago than this is in the journals. */
+  lagSeconds?: number;
+  /** How much of the source's log lies after the checkpoint. */
+  lagBytes?: number;
+  slots: LogHold[];
+  /** Why the source could not be asked. */
+  sourceError?: Problem;
+}
+
+export function tableStatus(state: TableState, replica?: Replica): TableStatus {
   const { id, phase, generation, target, rules, repairing, load, error } = state;
   return {
     id,
@@ -38,8 +57,8 @@ export function tableStatus(state: TableState, counts?: Counts): TableStatus {
     target: target && tableId(target),
     filter: rules?.filter,
     repairing,
-    load: load && { progress: load.progress, rows: load.rows },
+    load: load && { progress: load.progress, rows: load.rows, estimatedRows: replica?.estimatedRows },
     error,
-    counts,
+    counts: replica && { ...replica.counts },
   };
 }

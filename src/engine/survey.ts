@@ -62,16 +62,11 @@ export async function survey(surveyor: Surveyor, only?: (id: TableId) => boolean
  * Throws unless the config can be put to work. A fault in the config stops everything before a row
  * moves. A table that the source has since broken stops alone.
  */
-export function refuseBadConfig(
-  { rules, states }: Surveyor,
-  { catalogue, planning, candidates }: Survey,
-): void {
+export function refuseBadConfig(surveyor: Surveyor, found: Survey): void {
+  checkNames(surveyor, found);
+  const { rules, states } = surveyor;
+  const { catalogue, planning, candidates } = found;
   const known = new Map(states.filter(({ phase }) => phase !== "removed").map((state) => [state.id, state]));
-  const gone = [...known.values()].flatMap(({ table }) => (table ? [table] : []));
-  const names = new Map([...gone, ...catalogue.names].map((name) => [tableId(name), name]));
-  rules.checkNames([...names.values()], catalogue.defaultSchema);
-  rules.checkColumns([...gone, ...catalogue.entries.map(({ table }) => table)], catalogue.defaultSchema);
-
   const hopeless = known.size === 0 && [...candidates.values()].every(({ problem }) => problem);
   for (const { table, problem } of candidates.values()) {
     if (!problem) continue;
@@ -86,6 +81,14 @@ export function refuseBadConfig(
       throw problem;
     }
   }
+}
+
+/** Throws if the rules name a table or a column that the source neither has nor had. */
+export function checkNames({ rules, states }: Surveyor, { catalogue }: Survey): void {
+  const gone = states.flatMap(({ phase, table }) => (table && phase !== "removed" ? [table] : []));
+  const names = new Map([...gone, ...catalogue.names].map((name) => [tableId(name), name]));
+  rules.checkNames([...names.values()], catalogue.defaultSchema);
+  rules.checkColumns([...gone, ...catalogue.entries.map(({ table }) => table)], catalogue.defaultSchema);
 }
 
 function rulesUnchanged(

@@ -1,11 +1,12 @@
 import type { Pipeline } from "../engine/pipeline.ts";
-import type { Status } from "../engine/status.ts";
+import type { Reporter } from "../engine/report.ts";
+import type { Report, Status } from "../engine/status.ts";
 import type { Verification } from "../engine/verify.ts";
 import type { Destination, JournalInfo, QueryResult } from "../model/destination.ts";
 
 /** What a verb can ask of a running pipeline, and what it gets back. */
 export interface Verbs {
-  status: { given: object; answer: Status };
+  status: { given: object; answer: Report };
   wait: { given: object; answer: Status };
   reload: { given: object; answer: Status };
   resync: { given: { tables: string[] }; answer: Status };
@@ -21,11 +22,15 @@ export type Answer<Verb extends keyof Verbs> = Verbs[Verb]["answer"];
 
 export interface Running {
   pipeline: Pipeline;
+  reporter: Reporter;
   /** Reads the config again and puts it to work. */
   reload(): Promise<void>;
 }
 
-export async function answer({ pipeline, reload }: Running, request: Request): Promise<Answer<keyof Verbs>> {
+export async function answer(
+  { pipeline, reporter, reload }: Running,
+  request: Request,
+): Promise<Answer<keyof Verbs>> {
   switch (request.verb) {
     case "query":
       return pipeline.query(request.sql);
@@ -43,7 +48,7 @@ export async function answer({ pipeline, reload }: Running, request: Request): P
       await pipeline.catchUp();
       break;
     case "status":
-      break;
+      return reporter.report();
   }
   return pipeline.status();
 }

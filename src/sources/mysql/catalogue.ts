@@ -110,14 +110,16 @@ export async function describe(
   return { table, problem: fault && new RowsiftError({ ...fault, scope: { table: id } }) };
 }
 
-type Fault = { code: string; cause: string; remedy: string };
+type Fault = { code: string; cause: string; remedy: string; sql?: string[] };
 
 export async function unreadable(server: Server, table: TableName): Promise<Fault> {
   const user = await account(server);
+  const grant = `GRANT SELECT ON ${quoteTable(table)} TO ${user};`;
   return {
     code: "TABLE_NOT_READABLE",
     cause: `${user} may not read all of ${tableId(table)}.`,
-    remedy: `Run GRANT SELECT ON ${quoteTable(table)} TO ${user};`,
+    remedy: `Run ${grant}`,
+    sql: [grant],
   };
 }
 

@@ -27,6 +27,7 @@ export async function checkServer(server: Server, privileges: boolean): Promise<
 
   const causes: string[] = [];
   const remedies: string[] = [];
+  const sql: string[] = [];
   if (variables.log_bin !== "ON") {
     causes.push("The binary log is off.");
     remedies.push("Put log_bin = binlog under [mysqld] in the server's option file, and restart the server.");
@@ -39,6 +40,7 @@ export async function checkServer(server: Server, privileges: boolean): Promise<
         ? `Run SET GLOBAL ${name} = '${wanted}'; and put ${name} = ${wanted} in the server's option file.`
         : `Run SET PERSIST ${name} = '${wanted}';`,
     );
+    sql.push(`SET ${mariadb ? "GLOBAL" : "PERSIST"} ${name} = '${wanted}';`);
     if (name === "binlog_format") remedies.push("Then reconnect the sessions that write.");
   }
   if (await dropsReplicatedChanges(server, facts)) {
@@ -48,18 +50,25 @@ export async function checkServer(server: Server, privileges: boolean): Promise<
     );
   }
   const settingsAreWrong = causes.length > 0;
+  if (settingsAreWrong) {
+    remedies.push(
+      "On RDS and Aurora these are in the parameter group, on Cloud SQL they are flags, and on Azure server parameters.",
+    );
+  }
   const missing = privileges ? await missingPrivileges(server, facts) : [];
   if (missing.length > 0) {
     const user = await account(server);
     causes.push(`${user} lacks ${missing.join(" and ")}.`);
-    remedies.push(`Run GRANT ${missing.join(", ")} ON *.* TO ${user};`);
+    sql.push(`GRANT ${missing.join(", ")} ON *.* TO ${user};`);
+    remedies.push(`Run ${sql.at(-1)}`);
   }
   if (causes.length === 0) return;
-  throw refuse(
-    settingsAreWrong ? "SOURCE_SETTINGS" : "SOURCE_PERMISSION_DENIED",
-    causes.join(" "),
-    remedies.join(" "),
-  );
+  throw new RowsiftError({
+    code: settingsAreWrong ? "SOURCE_SETTINGS" : "SOURCE_PERMISSION_DENIED",
+    cause: causes.join(" "),
+    remedy: remedies.join(" "),
+    sql,
+  });
 }
 
 async function isDenied(attempt: Promise<unknown>): Promise<boolean> {

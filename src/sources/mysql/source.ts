@@ -16,6 +16,7 @@ import type {
 import type { Selection, SqlFilter, Table, TableId, TableName } from "../../model/table.ts";
 import { readCatalogue } from "./catalogue.ts";
 import { checkFilter, evaluate } from "./filters.ts";
+import { backlog, preflight } from "./health.ts";
 import { checkReach, endOfLog } from "./position.ts";
 import { checkServer } from "./preflight.ts";
 import { Reader } from "./reads.ts";
@@ -44,7 +45,9 @@ export class MysqlSource implements Source {
   }
 
   async inspect(selects: (name: TableName, defaultSchema: string) => boolean): Promise<Catalogue> {
-    await this.check();
+    // A failure to connect is not among the faults that can be tolerated.
+    await this.server.facts();
+    await this.check().catch(this.server.options.tolerate);
     return readCatalogue(this.server, selects);
   }
 
@@ -54,6 +57,14 @@ export class MysqlSource implements Source {
 
   count(selection: Selection): Promise<number> {
     return this.reader.count(selection);
+  }
+
+  preflight(attachment: Attachment | undefined) {
+    return preflight(this.server, attachment?.position);
+  }
+
+  backlog(attachment: Attachment | undefined) {
+    return backlog(this.server, attachment?.position);
   }
 
   async attach({ position }: Attachment): Promise<{ position: Position }> {

@@ -1,5 +1,6 @@
 import type pg from "pg";
 import type { Pool } from "../../drivers/postgres/pool.ts";
+import type { RowsiftError } from "../../model/errors.ts";
 import type { Catalogue, CatalogueEntry } from "../../model/source.ts";
 import type { TableName } from "../../model/table.ts";
 import { defineTable, findProblem } from "./definition.ts";
@@ -23,12 +24,13 @@ export class CatalogueReader {
   constructor(
     private readonly pool: Pool,
     private readonly userPublication: string | undefined,
+    private readonly tolerate?: (problem: RowsiftError) => void,
   ) {
     this.publications = userPublication ? [userPublication] : [];
   }
 
   server(): Promise<Server> {
-    this.known ??= inspectServer(this.pool, this.userPublication);
+    this.known ??= inspectServer(this.pool, this.userPublication, this.tolerate);
     return this.known;
   }
 

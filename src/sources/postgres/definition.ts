@@ -2,6 +2,7 @@ import { quoteName, quoteTable } from "../../drivers/postgres/quote.ts";
 import { RowsiftError } from "../../model/errors.ts";
 import { type Column, type Table, tableId } from "../../model/table.ts";
 import type { ColumnFacts, MembershipFacts, TableFacts } from "./facts.ts";
+import { ownerSql } from "./owner-sql.ts";
 import type { Server } from "./server.ts";
 import type { TypeCatalogue } from "./types.ts";
 
@@ -119,7 +120,13 @@ export function findProblem(facts: TableFacts, table: Table, { server, publicati
   const name = quoteTable(table);
   const role = quoteName(server.user);
   const problem = (code: string, cause: string, remedy: string) =>
-    new RowsiftError({ code, scope: { table: table.id }, cause, remedy });
+    new RowsiftError({
+      code,
+      scope: { table: table.id },
+      cause,
+      remedy,
+      sql: ownerSql(facts, table, role, publication),
+    });
   if (!facts.readable) {
     return problem(
       "GRANT_MISSING",

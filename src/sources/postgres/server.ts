@@ -2,6 +2,7 @@ import { APPLICATION_NAME } from "../../drivers/postgres/connect.ts";
 import type { Pool } from "../../drivers/postgres/pool.ts";
 import { quoteName } from "../../drivers/postgres/quote.ts";
 import { RowsiftError } from "../../model/errors.ts";
+import { createPublication } from "./owner-sql.ts";
 
 export interface Server {
   version: number;
@@ -18,10 +19,16 @@ interface ServerRow extends Server {
   mayReplicate: boolean;
   mayCreate: boolean;
   publicationExists: boolean;
+  /** The cloud provider's administrator role, if it has one. */
+  provider: string | null;
 }
 
 /** Throws unless this server and role can replicate. */
-export async function inspectServer(pool: Pool, publication: string | undefined): Promise<Server> {
+export async function inspectServer(
+  pool: Pool,
+  publication: string | undefined,
+  tolerate?: (problem: RowsiftError) => void,
+): Promise<Server> {
   const [server] = await pool.query<ServerRow>(
     `select current_setting('server_version_num')::int as version, current_user as user,
             current_database() as database, coalesce(current_schema(), 'public') as "defaultSchema",
@@ -31,12 +38,16 @@ export async function inspectServer(pool: Pool, publication: string | undefined)
             exists (select from pg_roles where rolname = current_user and (rolsuper or rolreplication)
                     or rolname = 'rds_replication' and pg_has_role(oid, 'member')) as "mayReplicate",
             has_database_privilege(current_database(), 'create') as "mayCreate",
+            (select min(rolname) from pg_roles
+             where rolname in ('rds_superuser', 'cloudsqlsuperuser', 'azure_pg_admin')) as provider,
             exists (select from pg_publication where pubname = $1) as "publicationExists"`,
     [publication],
   );
   const role = quoteName(server.user);
-  const refuse = (code: string, cause: string, remedy: string) => {
-    throw new RowsiftError({ code, cause, remedy });
+  const refuse = (code: string, cause: string, remedy: string, statement?: string) => {
+    const problem = new RowsiftError({ code, cause, remedy, sql: statement ? [statement] : undefined });
+    if (!tolerate) throw problem;
+    tolerate(problem);
   };
   if (server.standby) {
     refuse("SOURCE_IS_STANDBY", "The source is a standby server.", "Point the source URL at the primary.");
@@ -46,6 +57,7 @@ export async function inspectServer(pool: Pool, publication: string | undefined)
       "WAL_LEVEL",
       `The source has wal_level = ${server.walLevel}, so its log does not carry rows.`,
       "Run ALTER SYSTEM SET wal_level = logical; and restart it. On RDS and Aurora set rds.logical_replication to 1, on Cloud SQL cloudsql.logical_decoding to on, and on Azure the wal_level server parameter.",
+      server.provider ? undefined : "ALTER SYSTEM SET wal_level = logical;",
     );
   }
   if (!server.mayReplicate) {
@@ -53,6 +65,9 @@ export async function inspectServer(pool: Pool, publication: string | undefined)
       "GRANT_MISSING",
       `Role ${role} may not read the source's log.`,
       `Run: ALTER ROLE ${role} REPLICATION; (on RDS and Aurora: GRANT rds_replication TO ${role};)`,
+      server.provider === "rds_superuser"
+        ? `GRANT rds_replication TO ${role};`
+        : `ALTER ROLE ${role} REPLICATION;`,
     );
   }
   refuseToBeSynchronous(server.standbyNames);
@@ -61,6 +76,7 @@ export async function inspectServer(pool: Pool, publication: string | undefined)
       "PUBLICATION_MISSING",
       `Database ${server.database} has no publication ${publication}.`,
       `Have the tables' owner create it, or take "publication" out of the config to let rowsift make its own.`,
+      createPublication(publication),
     );
   }
   if (!publication && !server.mayCreate) {
@@ -68,6 +84,7 @@ export async function inspectServer(pool: Pool, publication: string | undefined)
       "GRANT_MISSING",
       `Role ${role} may not create a publication in database ${server.database}.`,
       `Run GRANT CREATE ON DATABASE ${quoteName(server.database)} TO ${role}; or have the tables' owner create one, and name it as "publication" under source.`,
+      `GRANT CREATE ON DATABASE ${quoteName(server.database)} TO ${role};`,
     );
   }
   return server;

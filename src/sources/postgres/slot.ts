@@ -114,7 +114,7 @@ export class Slot {
   }
 }
 
-function noRoom(): RowsiftError {
+export function noRoom(): RowsiftError {
   return new RowsiftError({
     code: "NO_FREE_SLOT",
     cause: "All the source's replication slots are taken.",

@@ -17,6 +17,7 @@ import type { Selection, SqlFilter, Table, TableId, TableName } from "../../mode
 import { CatalogueReader } from "./catalogue.ts";
 import { fingerprintOf } from "./definition.ts";
 import { checkFilter, evaluate } from "./filters.ts";
+import { backlog, preflight } from "./health.ts";
 import { formatLsn, logEnd, parseLsn } from "./lsn.ts";
 import { OwnPublications, outwaitWriters } from "./publications.ts";
 import { Reads } from "./reads.ts";
@@ -46,7 +47,7 @@ export class PostgresSource implements Source {
   constructor(private readonly options: ConnectorOptions) {
     const { endpoint, signal } = options;
     this.pool = new Pool({ endpoint, signal, side: "source", setup: SETUP });
-    this.catalogue = new CatalogueReader(this.pool, endpoint.publication);
+    this.catalogue = new CatalogueReader(this.pool, endpoint.publication, options.tolerate);
     this.reads = new Reads(this.pool, this.catalogue);
     this.watchlist = new Watchlist(this.pool, this.catalogue);
     this.stream = new Stream(this.pool, this.watchlist);
@@ -62,6 +63,14 @@ export class PostgresSource implements Source {
 
   count(selection: Selection): Promise<number> {
     return this.reads.count(selection);
+  }
+
+  preflight(attachment: Attachment | undefined) {
+    return preflight(this.pool, this.objects(attachment?.pipelineId ?? "", 0).slot, attachment?.position);
+  }
+
+  backlog(attachment: Attachment | undefined) {
+    return backlog(this.pool, this.objects(attachment?.pipelineId ?? "", 0).slot, attachment?.position);
   }
 
   async attach({

@@ -146,6 +146,7 @@ export function problemOf({ table, missingGrants }: Described, user: string): Ro
     scope,
     cause: `On ${table.id}, ${causes.join(", and ")}.`,
     remedy: `Have its owner run: ${statements.join(" ")}`,
+    sql: statements,
   });
 }
 
@@ -162,9 +163,10 @@ async function entryOf(pool: Pool, described: Described, database: Database): Pr
 export async function inspect(
   pool: Pool,
   selects: (name: TableName, defaultSchema: string) => boolean,
+  tolerate?: (problem: RowsiftError) => void,
 ): Promise<Catalogue> {
   const { database, names, described } = await pool.use(async ({ session }) => {
-    const database = await describeDatabase(session);
+    const database = await describeDatabase(session, tolerate);
     const listed = await session.query({ sql: NAMES });
     const names = listed.map(([, schema, name]) => ({ schema: `${schema}`, name: `${name}` }));
     const origins = listed

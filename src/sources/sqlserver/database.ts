@@ -35,7 +35,10 @@ export function placeOf(position: Position): Place {
 }
 
 /** Throws unless the database can be replicated. */
-export async function describeDatabase(session: Session): Promise<Database> {
+export async function describeDatabase(
+  session: Session,
+  tolerate?: (problem: RowsiftError) => void,
+): Promise<Database> {
   const [[name, schema, user, edition, snapshots, version]] = await session.query({ sql: DESCRIBE });
   const missing: { what: string; setting: string }[] = [];
   if (version === null) {
@@ -45,15 +48,18 @@ export async function describeDatabase(session: Session): Promise<Database> {
   if (snapshots !== "1") missing.push({ what: "snapshot isolation", setting: "ALLOW_SNAPSHOT_ISOLATION ON" });
   if (version === null || missing.length > 0) {
     const statements = missing.map(({ setting }) => `ALTER DATABASE ${quoteName(`${name}`)} SET ${setting};`);
-    throw new RowsiftError({
+    const problem = new RowsiftError({
       code: "DATABASE_NOT_READY",
       cause: `The database ${name} has ${missing.map(({ what }) => what).join(" and ")} switched off.`,
       remedy: `Have its owner run: ${statements.join(" ")}`,
+      sql: statements,
     });
+    if (!tolerate) throw problem;
+    tolerate(problem);
   }
   const forks = edition === AZURE_SQL_DATABASE ? [] : await session.query({ sql: FORK });
   return {
-    version: BigInt(version),
+    version: BigInt(version ?? 0),
     fork: forks[0]?.[0] ?? "",
     defaultSchema: schema ?? "dbo",
     user: `${user}`,

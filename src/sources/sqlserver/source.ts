@@ -3,6 +3,7 @@ import { syntax } from "../../drivers/sqlserver/quote.ts";
 import type { Batch } from "../../model/batch.ts";
 import type { ConnectorOptions, Log } from "../../model/connector.ts";
 import type { RowsiftError } from "../../model/errors.ts";
+import { findingOf } from "../../model/finding.ts";
 import type {
   Attachment,
   Catalogue,
@@ -25,20 +26,22 @@ export class SqlServerSource implements Source {
   readonly filtersStream = true;
   private readonly closing = new AbortController();
   private readonly log: Log;
+  private readonly tolerate: ConnectorOptions["tolerate"];
   private readonly pool: Pool;
   private readonly follower: Follower;
   private readonly reader: Reader;
 
-  constructor({ endpoint, signal, log }: ConnectorOptions) {
+  constructor({ endpoint, signal, log, tolerate }: ConnectorOptions) {
     const ended = AbortSignal.any([signal, this.closing.signal]);
     this.log = log;
+    this.tolerate = tolerate;
     this.pool = new Pool(endpoint, ended);
     this.follower = new Follower(this.pool, ended, log);
     this.reader = new Reader(this.pool);
   }
 
   inspect(selects: (name: TableName, defaultSchema: string) => boolean): Promise<Catalogue> {
-    return inspect(this.pool, selects);
+    return inspect(this.pool, selects, this.tolerate);
   }
 
   checkFilter(table: Table, filter: SqlFilter): Promise<void> {
@@ -47,6 +50,13 @@ export class SqlServerSource implements Source {
 
   count(selection: Selection): Promise<number> {
     return this.reader.count(selection);
+  }
+
+  /** Attaching only reads. */
+  async preflight(attachment: Attachment | undefined) {
+    return attachment?.position
+      ? [await findingOf("the database's history holds the checkpoint", () => this.attach(attachment))]
+      : [];
   }
 
   async attach({ position }: Attachment): Promise<{ position: Position }> {

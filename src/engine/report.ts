@@ -1,0 +1,122 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Destination } from "../model/destination.ts";
+import { toRowsiftError } from "../model/errors.ts";
+import type { Source } from "../model/source.ts";
+import type { Checkpoint, TableState } from "../model/state.ts";
+import type { TableId } from "../model/table.ts";
+import type { Ends, Pipeline } from "./pipeline.ts";
+import { type Report, type Status, tableStatus } from "./status.ts";
+
+/** A report is most wanted when a database hangs, so it waits only so long for each figure. */
+const PATIENCE_MILLISECONDS = 2000;
+/** Sparing counts rest this many times as long as they took. */
+const COUNT_REST = 50;
+
+type LogFigures = Pick<Report, "lagBytes" | "slots" | "sourceError">;
+type RowCounts = Map<TableId, number>;
+
+/** Reports on a pipeline from what it has stored. */
+export async function storedReport({ source, destination }: Ends): Promise<Report> {
+  const state = await destination.readState();
+  const tables = state?.tables.filter(({ phase }) => phase !== "removed") ?? [];
+  const [log, rows] = await Promise.all([
+    measureLog(source, state?.checkpoint),
+    countRows(destination, tables),
+  ]);
+  const { position, committedAt } = state?.checkpoint ?? {};
+  const status = { running: false, connected: false, position, committedAt, lastMergeAt: state?.mergedAt };
+  return {
+    ...withRows({ ...status, tables: tables.map((table) => tableStatus(table)) }, rows),
+    lagSeconds: log.lagBytes === 0 ? 0 : secondsSince(committedAt),
+    ...log,
+  };
+}
+
+/** Reports on a running pipeline. */
+export class Reporter {
+  private readonly journalledAsOf: Gauge<number>;
+  private readonly log: Gauge<LogFigures>;
+  private readonly rows: Gauge<RowCounts>;
+  private readonly startedAt = Date.now();
+
+  constructor(private readonly pipeline: Pipeline) {
+    // The newest change's age cannot tell a quiet source from a stuck stream. A mark can.
+    this.journalledAsOf = new Gauge(async () => {
+      const now = Date.now();
+      await pipeline.journalled();
+      return now;
+    });
+    this.log = new Gauge(() =>
+      pipeline.borrow(({ source }) => measureLog(source, pipeline.state?.checkpoint)),
+    );
+    this.rows = new Gauge(() =>
+      pipeline.borrow(({ destination }) => countRows(destination, pipeline.state?.tables ?? [])),
+    );
+  }
+
+  /** Counting rows can be costly, so a caller that comes often asks for it `sparingly`. */
+  async report(count: "now" | "sparingly" | "never" = "now"): Promise<Report> {
+    const { pipeline } = this;
+    const [asOf, log, rows] = await Promise.all([
+      this.journalledAsOf.read(),
+      this.log.read(),
+      count === "never" ? undefined : this.rows.read(count === "now" ? 0 : COUNT_REST),
+    ]);
+    const known = Math.max(asOf ?? 0, pipeline.state?.checkpoint.committedAt ?? 0);
+    return {
+      ...withRows(pipeline.status(), rows),
+      lagSeconds: secondsSince(known || this.startedAt),
+      slots: [],
+      ...log,
+    };
+  }
+}
+
+/** Takes one measurement at a time, and answers with the one before if it is slow or fails. */
+class Gauge<T> {
+  private value?: T;
+  private pending?: Promise<void>;
+  private last = { endedAt: 0, took: 0 };
+
+  constructor(private readonly measure: () => Promise<T>) {}
+
+  async read(rest = 0): Promise<T | undefined> {
+    if (Date.now() >= this.last.endedAt + rest * this.last.took) this.pending ??= this.refresh();
+    await Promise.race([this.pending, sleep(PATIENCE_MILLISECONDS, undefined, { ref: false })]);
+    return this.value;
+  }
+
+  private async refresh(): Promise<void> {
+    const start = Date.now();
+    this.value = await this.measure().catch(() => this.value);
+    this.last = { endedAt: Date.now(), took: Date.now() - start };
+    this.pending = undefined;
+  }
+}
+
+async function measureLog(source: Source, checkpoint: Checkpoint | undefined): Promise<LogFigures> {
+  try {
+    const backlog = await source.backlog?.(checkpoint);
+    return { lagBytes: backlog?.bytes, slots: backlog?.slots ?? [] };
+  } catch (error) {
+    return { slots: [], sourceError: toRowsiftError(error).toJSON() };
+  }
+}
+
+async function countRows(destination: Destination, tables: TableState[]): Promise<RowCounts> {
+  const counts: RowCounts = new Map();
+  for (const { id, target } of tables) {
+    // Until its first load ends, there is no table to count.
+    const rows = target && (await destination.countRows?.(target).catch(() => undefined));
+    if (rows !== undefined) counts.set(id, rows);
+  }
+  return counts;
+}
+
+function withRows(status: Status, rows: RowCounts | undefined): Status {
+  return { ...status, tables: status.tables.map((table) => ({ ...table, rows: rows?.get(table.id) })) };
+}
+
+function secondsSince(time: number | undefined): number | undefined {
+  return time === undefined ? undefined : Math.max(0, Math.round(Date.now() - time) / 1000);
+}
