@@ -3,6 +3,7 @@ import type { Config } from "./config/config.ts";
 import { configOf, loadConfig } from "./config/load.ts";
 import type { ConfigFile } from "./config/schema.ts";
 import type { Report } from "./engine/status.ts";
+import { teardown } from "./engine/teardown.ts";
 import type { Verification } from "./engine/verify.ts";
 import type { Log } from "./model/connector.ts";
 import type { Destination } from "./model/destination.ts";
@@ -34,7 +35,10 @@ export interface RunningPipeline {
   status(): Promise<Report>;
   /** Compares these tables, or all of them, with the filtered source. */
   verify(tables?: string[]): Promise<Verification>;
+  /** The source keeps its log for the next start. */
   stop(): Promise<void>;
+  /** Stops, and drops what the pipeline made on the source. The copy stays. */
+  teardown(): Promise<void>;
 }
 
 const ignore = () => {};
@@ -62,6 +66,10 @@ export async function startPipeline(
     status: () => reporter.report(),
     verify: (tables = []) => pipeline.verify(tables, { repair: false }),
     stop: close,
+    async teardown() {
+      await close();
+      await pipeline.borrow((ends) => teardown(ends, { dryRun: false }));
+    },
   };
 }
 

@@ -1,4 +1,5 @@
 import type { Config } from "../config/config.ts";
+import type { Ends } from "../engine/pipeline.ts";
 import type { ConnectorOptions, DestinationOptions, Endpoint, Log } from "../model/connector.ts";
 import type { Destination } from "../model/destination.ts";
 import { RowsiftError } from "../model/errors.ts";
@@ -34,13 +35,11 @@ export async function loadDestination({ name, destination, retainMilliseconds }:
     createDestination({ endpoint: destination, pipeline: name, signal, log, retainMilliseconds });
 }
 
-export async function withSource<T>(
-  config: Pick<Config, "name" | "source">,
-  log: Log,
-  work: (source: Source) => Promise<T>,
-) {
+export async function withEnds<T>(config: Config, log: Log, work: (ends: Ends) => Promise<T>) {
   const source = (await loadSource(config, log))(new AbortController().signal);
-  return work(source).finally(() => source.close());
+  return withDestination(config, log, (destination) => work({ source, destination })).finally(() =>
+    source.close(),
+  );
 }
 
 export async function withDestination<T>(

@@ -1,6 +1,6 @@
 import { preview, type TablePreview } from "../engine/preview.ts";
 import { RowsiftError } from "../model/errors.ts";
-import { withDestination, withSource } from "./connectors.ts";
+import { withEnds } from "./connectors.ts";
 import { createLog } from "./log.ts";
 import { configFrom, type Options } from "./options.ts";
 import { print, printable, printJson, printTable, reportError } from "./output.ts";
@@ -15,9 +15,8 @@ const ACTIONS: Record<TablePreview["action"], string> = {
 
 export async function planCommand(options: Options): Promise<number> {
   const config = configFrom(options);
-  const log = createLog(options);
-  const tables = await withSource(config, log, (source) =>
-    withDestination(config, log, (destination) => preview(source, destination, config)),
+  const tables = await withEnds(config, createLog(options), ({ source, destination }) =>
+    preview(source, destination, config),
   );
   if (options.json) printJson({ tables });
   else for (const table of tables) show(table);

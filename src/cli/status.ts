@@ -3,7 +3,7 @@ import type { Report, Status } from "../engine/status.ts";
 import { RowsiftError } from "../model/errors.ts";
 import { callRunning } from "../monitor/control.ts";
 import { bytes, duration, relative, stateOf } from "../monitor/dashboard/format.js";
-import { withDestination, withSource } from "./connectors.ts";
+import { withEnds } from "./connectors.ts";
 import { createLog } from "./log.ts";
 import { configFrom, type Options } from "./options.ts";
 import { print, printable, printJson, printTable, reportError } from "./output.ts";
@@ -12,12 +12,9 @@ const FILTER_WIDTH = 50;
 
 export async function statusCommand(options: Options): Promise<number> {
   const config = configFrom(options.from && options.to ? { table: ["*"], ...options } : options);
-  const log = createLog(options);
   const report =
     (await callRunning(config, { verb: "status" })) ??
-    (await withSource(config, log, (source) =>
-      withDestination(config, log, (destination) => storedReport({ source, destination })),
-    ));
+    (await withEnds(config, createLog(options), storedReport));
   const fault = report.error ?? report.sourceError;
   if (!options.json) {
     print(printable(`Pipeline "${config.name}" ${condition(report)}`));

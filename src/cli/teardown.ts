@@ -1,5 +1,6 @@
+import { teardown } from "../engine/teardown.ts";
 import { alreadyRunning, isRunning } from "../monitor/control.ts";
-import { withDestination, withSource } from "./connectors.ts";
+import { withEnds } from "./connectors.ts";
 import { createLog } from "./log.ts";
 import { configFrom, type Options } from "./options.ts";
 import { print, printJson } from "./output.ts";
@@ -8,21 +9,7 @@ export async function teardownCommand(options: Options & { dryRun?: boolean }): 
   const config = configFrom(options.from && options.to ? { table: ["*"], ...options } : options);
   const dryRun = options.dryRun ?? false;
   if (!dryRun && (await isRunning(config))) throw alreadyRunning(config);
-  const log = createLog(options);
-  const removed = await withDestination(config, log, async (destination) => {
-    const state = await destination.readState();
-    if (!state) return [];
-    const things = await withSource(config, log, (source) => source.teardown(state.checkpoint, { dryRun }));
-    if (dryRun) return things;
-    // With no position, the next run loads every table again instead of reporting a gap.
-    const { checkpoint } = await destination.claim(state.checkpoint);
-    await destination.append({
-      writes: [],
-      tables: [],
-      checkpoint: { ...checkpoint, position: undefined, receipt: undefined },
-    });
-    return things;
-  });
+  const removed = await withEnds(config, createLog(options), (ends) => teardown(ends, { dryRun }));
   if (options.json) printJson({ dryRun, removed });
   else if (removed.length === 0) print("The source holds nothing of this pipeline.");
   else for (const thing of removed) print(`${dryRun ? "Would drop" : "Dropped"} ${thing}.`);

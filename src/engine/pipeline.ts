@@ -106,7 +106,7 @@ export class Pipeline {
   /** Lends both ends for calls that may come at any time. Between sessions it connects anew. */
   async borrow<T>(work: (ends: Ends) => Promise<T>): Promise<T> {
     if (this.ends) return work(this.ends);
-    const ends = this.options.connect(this.life.signal);
+    const ends = this.options.connect(this.outcome ? new AbortController().signal : this.life.signal);
     return work(ends).finally(() => Promise.allSettled([ends.source.close(), ends.destination.close()]));
   }
 
