@@ -27,12 +27,13 @@ import duckdb
 # fakesnow opens DuckDB as it is imported, with defaults that would download extensions.
 connect = duckdb.connect
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-duckdb.connect = lambda database, config: connect(database, config={**config, **OFFLINE})
+LENIENT = {"default_transaction_invalidation_policy": "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE"}
+duckdb.connect = lambda database, config: connect(database, config={**config, **OFFLINE, **LENIENT})
 
 import fakesnow.server
 import sqlglot
 import uvicorn
-from fakesnow import copy_into, cursor, variables
+from fakesnow import copy_into, cursor, transforms, variables
 from fakesnow.transforms import stage
 from sqlglot import exp
 from starlette.applications import Starlette
@@ -60,6 +61,12 @@ def fill_gaps(node):
             value = f"'2000-01-01'::date + {value}"
         model = re.sub("|".join(TIME_FORMAT), lambda part: TIME_FORMAT[part[0]], model)
         return exp.Anonymous(this="strftime", expressions=[parse_one(value), exp.Literal.string(model)])
+    if isinstance(node, exp.Table) and node.name.startswith("_ROWSIFT_STAGE"):
+        node.set("db", None)  # DuckDB's temporary tables are in no schema.
+    if isinstance(node, exp.Cast) and node.to.is_type("varchar") and node.this.text("table") == "scanned":
+        # DuckDB prints 0.5 as .5 where the scale is the precision.
+        zero = [node.copy(), exp.Literal.string(r"^(-?)\."), exp.Literal.string(r"\10.")]
+        return exp.Anonymous(this="regexp_replace", expressions=zero)
     return node
 
 
@@ -68,6 +75,10 @@ cursor.parse_one = lambda sql: parse_one(sql).transform(fill_gaps, copy=False)
 # fakesnow takes "$name" for a session variable even inside a string, and FILES only from a URL.
 variables.Variables.inline_variables = lambda _, sql: sql
 copy_into._source_urls = lambda folder, files: [os.path.join(folder, file) for file in files]
+# These two drop RTRIM's second argument, and narrow NUMBER(38,0) to 64 bits.
+transforms.trim_cast_varchar = lambda node: node
+narrow = transforms.integer_precision
+transforms.integer_precision = lambda node: node if node.expressions else narrow(node)
 
 
 def table(columns, rows):

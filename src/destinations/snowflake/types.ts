@@ -24,7 +24,7 @@ export function store(type: LogicalType, role: { key: boolean }): Storage {
     case "boolean":
       return { type, name: "BOOLEAN" };
     case "integer":
-      return { type, name: `NUMBER(${DIGITS[type.bits] + (type.unsigned ? 1 : 0)},0)` };
+      return { type, name: "NUMBER(38,0)" };
     case "decimal": {
       const { precision = Number.POSITIVE_INFINITY, scale = 0 } = type;
       if (precision > 38 || scale < 0 || scale > Math.min(37, precision)) return varchar({ kind: "text" });
@@ -59,12 +59,13 @@ export function store(type: LogicalType, role: { key: boolean }): Storage {
 /** `existing` is as DESCRIBE TABLE gives it, such as `VARCHAR(20) COLLATE 'en-ci'`. */
 export function fits(existing: string, type: LogicalType, role: { key: boolean }): boolean {
   const [found, wanted] = [existing, store(type, role).name].map((text) => {
-    const [, family, size, scale] = /^(\w+)(?:\((\d+)(?:,(\d+))?\))?/.exec(text) ?? [];
+    const [, family, size, scale] = /^(\w+)(?:\((\d+)(?:,(\d+))?\))?/.exec(text.replace("_TZ", "_LTZ")) ?? [];
     return { family, size: Number(size), scale };
   });
   if (found.family !== wanted.family) return false;
   switch (type.kind) {
     case "integer":
+      return found.size >= DIGITS[type.bits] + (type.unsigned ? 1 : 0) && found.scale === "0";
     case "decimal":
       if (wanted.family === "NUMBER") return found.size >= wanted.size && found.scale === wanted.scale;
       break;
@@ -95,9 +96,9 @@ export function fromFile(text: string, type: LogicalType): string {
   return name === "VARCHAR" ? text : `${text}::${name}`;
 }
 
-/** An expression for a value's canonical text. The session's time zone is UTC. */
+/** An expression for a value's canonical text. */
 export function canonical(value: string, type: LogicalType): string {
-  const clock = (day: string) => `rtrim(rtrim(to_varchar(${value}, '${day}HH24:MI:SS.FF9'), '0'), '.')`;
+  const clock = (day: string, time = value) => `rtrim(rtrim(to_varchar(${time}, '${day}HH24:MI:SS.FF9'), '0'), '.')`;
   switch (type.kind) {
     case "boolean":
       return `case ${value} when true then 't' when false then 'f' end`;
@@ -117,7 +118,7 @@ export function canonical(value: string, type: LogicalType): string {
     case "timestamp":
       return clock("YYYY-MM-DD ");
     case "timestamptz":
-      return `${clock("YYYY-MM-DD ")} || '+00'`;
+      return `${clock("YYYY-MM-DD ", `convert_timezone('UTC', ${value})`)} || '+00'`;
     default:
       return value;
   }

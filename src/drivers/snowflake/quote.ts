@@ -13,8 +13,12 @@ export function quoteText(text: string): string {
   return `'${text.replaceAll("\\", "\\\\").replaceAll("'", "''")}'`;
 }
 
-/** Quotes a name from the config as Snowflake would read it: a plain one means its upper case. */
+/** A name from the config as Snowflake would read it: a plain one means its upper case. */
+export function storedName(name: string): string {
+  if (/^".+"$/s.test(name)) return name.slice(1, -1).replaceAll('""', '"');
+  return /^[a-z_][\w$]*$/i.test(name) ? name.toUpperCase() : name;
+}
+
 export function quoteTyped(name: string): string {
-  if (/^".+"$/s.test(name)) return quoteName(name.slice(1, -1).replaceAll('""', '"'));
-  return quoteName(/^[a-z_][\w$]*$/i.test(name) ? name.toUpperCase() : name);
+  return quoteName(storedName(name));
 }
