@@ -19,6 +19,7 @@ const DESTINATIONS: Record<
   duckdb: () => import("../destinations/duckdb/destination.ts"),
   postgres: () => import("../destinations/postgres/destination.ts"),
   mysql: () => import("../destinations/mysql/destination.ts"),
+  snowflake: () => import("../destinations/snowflake/destination.ts"),
 };
 
 const ALIASES: Record<string, string> = { postgresql: "postgres", mariadb: "mysql", mssql: "sqlserver" };

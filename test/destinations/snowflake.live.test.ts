@@ -1,0 +1,12 @@
+import { describe } from "vitest";
+import { snowflakeDestination } from "../support/destinations/snowflake.ts";
+import { randomHistories } from "../support/histories.ts";
+import { snowflakeCases } from "./snowflake/cases.ts";
+
+const url = process.env.ROWSIFT_TEST_SNOWFLAKE_URL ?? "";
+
+describe.runIf(url)("a real account, named by ROWSIFT_TEST_SNOWFLAKE_URL", { timeout: 900_000 }, () => {
+  const destination = snowflakeDestination(url);
+  snowflakeCases(destination);
+  randomHistories("Snowflake", { destination, lifeCycle: true });
+});
