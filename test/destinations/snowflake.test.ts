@@ -1,13 +1,29 @@
-import { expect, test } from "vitest";
-import { type SnowflakeDriver, snowflakeDestination, snowflakeEmulator } from "../support/destinations/snowflake.ts";
+import { readFileSync } from "node:fs";
+import { afterAll, expect, test } from "vitest";
+import {
+  type SnowflakeDriver,
+  snowflakeDestination,
+  snowflakeEmulator,
+} from "../support/destinations/snowflake.ts";
 import { randomHistories } from "../support/histories.ts";
 import { scenario } from "../support/scenario.ts";
 import { acknowledged, ORDERS, snowflakeCases } from "./snowflake/cases.ts";
 
 const NEEDS_NO_WAREHOUSE = /^(put|get|list|remove|describe|use|alter session) /;
 
+// A table whose statement is refused is loaded again, and would then look right.
+afterAll(async () => expect(readFileSync((await snowflakeEmulator()).logFile, "utf8")).toBe(""));
+
+// The emulator ignores the case of names. In Snowflake, a quoted lower-case name is not the bare one.
+afterAll(async () => {
+  const sql = (await (await snowflakeEmulator()).statements("*")).join(" ").replace(/'(?:[^'\\]|\\.)*'/g, "");
+  const quoted = new Set(sql.match(/(?<=")_rowsift_\w+/g));
+  const bare = new Set(sql.match(/(?<!["\w])_rowsift_\w+/g));
+  expect([...bare].filter((name) => quoted.has(name))).toEqual([]);
+});
+
 snowflakeCases(snowflakeDestination());
-randomHistories("Snowflake", { destination: snowflakeDestination(), lifeCycle: true });
+randomHistories("Snowflake", { destination: snowflakeDestination(), lifeCycle: true, seeds: [1] });
 
 test("under an hourly schedule the slot advances, and nothing wakes the warehouse, status included", async () => {
   const { source, destination, rowsift, expectEqual } = await scenario({

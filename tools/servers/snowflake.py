@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import uuid
+import warnings
 
 PORT, DIRECTORY = int(sys.argv[1]), sys.argv[2]
 tempfile.tempdir = DIRECTORY
@@ -42,8 +43,9 @@ from starlette.routing import Route
 
 server = sys.modules["fakesnow.server"]
 logging.disable(logging.WARNING)
+warnings.simplefilter("ignore")
 ABANDONED_SECONDS = 2
-TIME_FORMAT = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S", "FF9": "%n"}
+TIME_FORMAT = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S", "FF9": "%n", "%f_nine": "%n"}
 
 statements = {}  # By database.
 transactions = {}  # By database: the token of the session that has one open, and when it last spoke.
@@ -75,6 +77,8 @@ cursor.parse_one = lambda sql: parse_one(sql).transform(fill_gaps, copy=False)
 # fakesnow takes "$name" for a session variable even inside a string, and FILES only from a URL.
 variables.Variables.inline_variables = lambda _, sql: sql
 copy_into._source_urls = lambda folder, files: [os.path.join(folder, file) for file in files]
+# Its rewriting of MERGE cannot run in a transaction if the source has a cast. DuckDB has a MERGE of its own.
+transforms.merge = lambda node: [node]
 # These two drop RTRIM's second argument, and narrow NUMBER(38,0) to 64 bits.
 transforms.trim_cast_varchar = lambda node: node
 narrow = transforms.integer_precision
@@ -146,7 +150,9 @@ async def query(request):
     if not connection:
         return JSONResponse({"success": False, "code": "390111", "message": "Session no longer exists."})
     database = connection.database
-    statements.setdefault(database, []).append(sql)
+    connection.schema_set = True  # Else fakesnow takes a stage's name for a table without a schema.
+    for name in (database, "*"):
+        statements.setdefault(name, []).append(sql)
     try:
         if verb in ("begin", "create", "alter", "drop", "insert", "update", "delete", "merge", "copy"):
             await take_turn(database, token)
@@ -168,7 +174,8 @@ async def query(request):
                 transactions[database] = (token, time.monotonic(), connection)
         return JSONResponse({"success": True, "data": {**data, "queryId": str(uuid.uuid4()), "parameters": []}})
     except Exception as error:
-        print(f"{sql}\n  {error!r}", flush=True)
+        if verb not in ("describe", "list"):
+            print(f"{sql[:600]}\n  {error!r}", flush=True)
         code, state = f"{getattr(error, 'errno', None) or 100000:06d}", getattr(error, "sqlstate", "22000")
         data = {"errorCode": code, "sqlState": state}
         return JSONResponse({"success": False, "code": code, "message": str(error), "data": data})

@@ -13,9 +13,9 @@ const ENVIRONMENT = join(cacheDirectory, "fakesnow-0.12.1");
 const SHIM = fileURLToPath(new URL("snowflake.py", import.meta.url));
 
 export interface SnowflakeEmulator {
-  /** With a key to log in with. The database must be created first. */
+  /** With a key to log in with. The first login creates the database. */
   url(database: string): string;
-  /** All that sessions in this database have sent, in order. */
+  /** All that sessions in this database, or in any for `*`, have sent, in order. */
   statements(database: string): Promise<string[]>;
   /** Holds each statement that failed, with the reason. */
   logFile: string;

@@ -25,7 +25,9 @@ export async function copyFiles(session: SnowflakeSession, location: string, fil
   }
   for (const group of byPlace.values()) {
     for (let first = 0; first < group.length; first += FILES_PER_COPY) {
-      await forTable(group[0].table, () => copy(session, location, group.slice(first, first + FILES_PER_COPY)));
+      await forTable(group[0].table, () =>
+        copy(session, location, group.slice(first, first + FILES_PER_COPY)),
+      );
     }
   }
 }

@@ -25,7 +25,8 @@ export function fileName(kind: Kind, term: string, from = 0, to = 0): string {
 
 export function parseNames(names: string[], wanted?: Kind): FileName[] {
   return names.flatMap((name) => {
-    const [, kind, term, from, to] = /^(claim|rows|append|state)-(\d+_\d+)-(\d+)-(\d+)\.\w+$/.exec(name) ?? [];
+    const [, kind, term, from, to] =
+      /^(claim|rows|append|state)-(\d+_\d+)-(\d+)-(\d+)\.\w+$/.exec(name) ?? [];
     if (!kind || (wanted && kind !== wanted)) return [];
     return [{ name, kind: kind as Kind, term, from: Number(from), to: Number(to) }];
   });

@@ -41,7 +41,8 @@ export class Folder {
       );
       // The driver reports some failures only as a file's status.
       const uploaded = rows.filter((row) => row.includes("UPLOADED"));
-      if (uploaded.length !== readdirSync(directory).length) throw this.session.unavailable("an upload failed");
+      if (uploaded.length !== readdirSync(directory).length)
+        throw this.session.unavailable("an upload failed");
     });
   }
 

@@ -1,5 +1,5 @@
-import { Connection, type Result } from "../../drivers/snowflake/connection.ts";
 import { addressOf } from "../../drivers/snowflake/address.ts";
+import { Connection, type Result } from "../../drivers/snowflake/connection.ts";
 import { Refusal, unavailable } from "../../drivers/snowflake/errors.ts";
 import { quoteName, quoteTable } from "../../drivers/snowflake/quote.ts";
 import { type Batch, type Cell, Op } from "../../model/batch.ts";
@@ -44,7 +44,9 @@ export class SnowflakeSession implements SqlSession {
   async ifExists(sql: string): Promise<Result | undefined> {
     return (await this.connect())
       .run(sql)
-      .catch((error: unknown) => (error instanceof Refusal && error.isMissingObject ? undefined : this.fail(error)));
+      .catch((error: unknown) =>
+        error instanceof Refusal && error.isMissingObject ? undefined : this.fail(error),
+      );
   }
 
   async run(sql: string): Promise<number> {
@@ -71,8 +73,13 @@ export class SnowflakeSession implements SqlSession {
         // Snowflake undoes only the statement that failed, and would commit the rest.
         if (this.connection) await this.execute("rollback").catch(() => this.close());
         if (!(error instanceof NeedsTable)) throw error;
-        const table = quoteTable({ schema: this.stateSchema, name: `_ROWSIFT_STAGE_${this.temporaries.size}` });
-        await this.execute(`create or replace temporary table ${table} as select * from (${error.select}) limit 0`);
+        const table = quoteTable({
+          schema: this.stateSchema,
+          name: `_ROWSIFT_STAGE_${this.temporaries.size}`,
+        });
+        await this.execute(
+          `create or replace temporary table ${table} as select * from (${error.select}) limit 0`,
+        );
         this.temporaries.set(error.shape, table);
       }
     }
@@ -140,10 +147,12 @@ export class SnowflakeSession implements SqlSession {
   }
 
   private connect(): Promise<Connection> {
-    this.connection ??= Connection.open(this.options.endpoint, this.options.signal).catch((error: unknown) => {
-      this.connection = undefined;
-      throw error;
-    });
+    this.connection ??= Connection.open(this.options.endpoint, this.options.signal).catch(
+      (error: unknown) => {
+        this.connection = undefined;
+        throw error;
+      },
+    );
     return this.connection;
   }
 

@@ -98,7 +98,8 @@ export function fromFile(text: string, type: LogicalType): string {
 
 /** An expression for a value's canonical text. */
 export function canonical(value: string, type: LogicalType): string {
-  const clock = (day: string, time = value) => `rtrim(rtrim(to_varchar(${time}, '${day}HH24:MI:SS.FF9'), '0'), '.')`;
+  const clock = (day: string, time = value) =>
+    `rtrim(rtrim(to_varchar(${time}, '${day}HH24:MI:SS.FF9'), '0'), '.')`;
   switch (type.kind) {
     case "boolean":
       return `case ${value} when true then 't' when false then 'f' end`;

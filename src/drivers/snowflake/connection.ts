@@ -41,6 +41,7 @@ export class Connection {
       account: address.account,
       username: address.user,
       role: address.role,
+      database: address.database,
       authenticator: "SNOWFLAKE_JWT",
       privateKey: key.export({ format: "pem", type: "pkcs8" }) as string,
       application: "rowsift",

@@ -12,7 +12,7 @@ const SAMPLES = [
   ["numeric(38,10)", `${"9".repeat(28)}.${"9".repeat(10)}`, "-0.5"],
   ["numeric(3,3)", "-0.12", "0"],
   ["numeric", "8".repeat(70), "12.500", "NaN"],
-  ["text", "", "\\N", "null", "it's $1:c0 \"q\",\r\n\\", "\ufeff日本語 🦆"],
+  ["text", "", "\\N", "null", 'it\'s $1:c0 "q",\r\n\\', "\ufeff日本語 🦆"],
   ["char(4)", "ab"],
   ["bytea", "\\x", "\\x00ff5c41"],
   ["date", "0001-01-01", "1582-10-10", "9999-12-31"],
@@ -49,7 +49,11 @@ export function snowflakeCases(kind: DestinationKind): void {
     expect(await destination.query("select c1, c7, c16 from public.samples where id = 101")).toEqual([
       ["9007199254740993", "\\N", "null"],
     ]);
-    const asked = await rowsift.command("query", "select c0, c1, c7 from public.samples where id = 1", "--json");
+    const asked = await rowsift.command(
+      "query",
+      "select c0, c1, c7 from public.samples where id = 1",
+      "--json",
+    );
     expect(asked.stdout.replace(/\s/g, "")).toBe('[{"C0":false,"C1":9007199254740993,"C7":"\\\\N"}]');
 
     await destination.run("update public.samples set c3 = 0.3 where id = 0");
@@ -101,7 +105,10 @@ export function snowflakeCases(kind: DestinationKind): void {
     });
     await rowsift.runOnce();
     await rowsift.start();
-    for (const change of ["update orders set region = 'us' where id = 1", "insert into orders values (4, 'eu')"]) {
+    for (const change of [
+      "update orders set region = 'us' where id = 1",
+      "insert into orders values (4, 'eu')",
+    ]) {
       await source.run(change);
       await acknowledged(source);
     }
