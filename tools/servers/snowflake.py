@@ -60,9 +60,14 @@ def fill_gaps(node):
         if "EE" in model:
             return sqlglot.parse_one(f"printf('% .16E', {value})", read="snowflake")
         if model.startswith("HH24"):
-            value = f"'2000-01-01'::date + {value}"
+            return parse_one(f"left({value}::varchar, 8) || '.' || rpad(substr({value}::varchar, 10), 9, '0')")
         model = re.sub("|".join(TIME_FORMAT), lambda part: TIME_FORMAT[part[0]], model)
         return exp.Anonymous(this="strftime", expressions=[parse_one(value), exp.Literal.string(model)])
+    if isinstance(node, exp.DataType) and re.match(r"TIME\w*\(", node.sql("snowflake")):
+        precision = int(node.expressions[0].name)
+        node.set("expressions", None)
+        if precision > 6 and node.is_type("time"):
+            return exp.DataType.build("TIME_NS", dialect="duckdb")
     if isinstance(node, exp.Table) and node.name.startswith("_ROWSIFT_STAGE"):
         node.set("db", None)  # DuckDB's temporary tables are in no schema.
     if isinstance(node, exp.Cast) and node.to.is_type("varchar") and node.this.text("table") == "scanned":

@@ -17,6 +17,10 @@ import { exact, fits, store } from "./types.ts";
 const RETYPED = "_rowsift_retyped";
 
 export function createDestination(options: DestinationOptions): Destination {
+  return new SqlDestination(createDialect(options), options);
+}
+
+export function createDialect(options: DestinationOptions): Dialect {
   const { endpoint, pipeline, signal } = options;
   const schema = storedName(endpoint.stateSchema ?? "_rowsift");
   const session = new SnowflakeSession(options, schema);
@@ -59,7 +63,7 @@ export function createDestination(options: DestinationOptions): Destination {
       await parquet.close();
     },
   };
-  return new SqlDestination(dialect, options);
+  return dialect;
 }
 
 /** ALTER COLUMN cannot change a scale or a type's family, so a new column takes the old one's place. */

@@ -1,11 +1,11 @@
 import { appendFileSync, rmSync } from "node:fs";
-import { setImmediate as breathe } from "node:timers/promises";
 import type { DuckDBInstance } from "@duckdb/node-api";
 import { scratchDirectory } from "../../model/scratch.ts";
 import type { TargetColumn } from "../../model/table.ts";
-import { CsvWriter } from "../duckdb/csv-writer.ts";
 import { duckdb } from "../duckdb/driver.ts";
 import { translate } from "../duckdb/errors.ts";
+import { fieldName } from "../duckdb/parquet-footer.ts";
+import { writeParquet } from "../duckdb/parquet-writer.ts";
 import { quoteText } from "../duckdb/quote.ts";
 import { COMMITTED_AT, JOURNAL_COLUMNS } from "../sql/layout.ts";
 import type { Load } from "../sql/staging.ts";
@@ -17,40 +17,34 @@ export function fileColumns({ columns, rows }: Load): TargetColumn[] {
 }
 
 /**
- * Writes rows as Parquet, in columns c0, c1 and so on. All are text, for COPY to cast: how
+ * Writes rows as compressed Parquet, in columns c0, c1 and so on. All are text, for COPY to cast: how
  * Snowflake reads Parquet's own types depends on options whose defaults are changing.
  */
 export class ParquetWriter {
   private instance?: Promise<DuckDBInstance>;
 
   async write(load: Load, path: string): Promise<void> {
-    const csv = `${path}.csv`;
-    const columns = fileColumns(load);
-    const fields = [...columns.keys(), "_end"].map((place) => `c${place}: 'VARCHAR'`);
-    const values = columns.map(({ id, type }, place) => {
-      const text = id === COMMITTED_AT ? `make_timestamp(c${place}::bigint) || '+00'` : `c${place}`;
-      return `${forFile(text, type)} as c${place}`;
+    const plain = `${path}.plain`;
+    const texts = load.columns.map((column): TargetColumn => ({ ...column, type: { kind: "text" } }));
+    const values = fileColumns(load).map(({ id, type }, place) => {
+      const field = fieldName(place);
+      const text = id === COMMITTED_AT ? `make_timestamp(epoch_us(${field})) || '+00'` : `${field}::varchar`;
+      return `${forFile(`(${text})`, type)} as c${place}`;
     });
     const connection = await (await this.start()).connect();
     try {
-      const writer = new CsvWriter(load.columns, (bytes) => appendFileSync(csv, bytes));
-      for (const rows of load.rows) {
-        writer.write(rows);
-        await breathe();
-      }
-      writer.flush();
-      const line = Math.max(1 << 20, writer.longestLine + 16);
+      writeParquet(texts, load.rows, (parts) => {
+        for (const part of parts) appendFileSync(plain, part);
+      });
       await connection.run(
-        `copy (select ${values.join()} from read_csv(${quoteText(csv)}, columns = {${fields.join()}},
-           auto_detect = false, header = false, quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false,
-           hive_partitioning = false, max_line_size = ${line}, buffer_size = ${4 * line}))
+        `copy (select ${values.join()} from read_parquet(${quoteText(plain)}, hive_partitioning = false))
          to ${quoteText(path)} (format parquet, compression snappy)`,
       );
     } catch (error) {
       throw translate(error, path);
     } finally {
       connection.closeSync();
-      rmSync(csv, { force: true });
+      rmSync(plain, { force: true });
     }
   }
 

@@ -38,11 +38,11 @@ export function store(type: LogicalType, role: { key: boolean }): Storage {
     case "date":
       return { type, name: "DATE", holds: isCommonDate };
     case "time":
-      return { type, name: "TIME", holds: isBeforeMidnight };
+      return { type, name: `TIME(${type.precision ?? 6})`, holds: isBeforeMidnight };
     case "timestamp":
-      return { type, name: "TIMESTAMP_NTZ", holds: isCommonDate };
+      return { type, name: `TIMESTAMP_NTZ(${type.precision ?? 6})`, holds: isCommonDate };
     case "timestamptz":
-      return { type, name: "TIMESTAMP_LTZ", holds: isCommonDate };
+      return { type, name: `TIMESTAMP_LTZ(${type.precision ?? 6})`, holds: isCommonDate };
     // VARIANT would reorder an object's keys and round long numbers.
     case "json":
     case "text":

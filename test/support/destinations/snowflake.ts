@@ -23,10 +23,6 @@ export interface SnowflakeDriver extends DestinationDriver {
 export async function snowflakeDatabase(accountUrl?: string): Promise<SnowflakeDriver> {
   const database = `ROWSIFT_TEST_${randomBytes(6).toString("hex").toUpperCase()}`;
   const url = new URL(accountUrl ?? (await snowflakeEmulator()).url("memory"));
-  if (!accountUrl) {
-    const { logFile } = await snowflakeEmulator();
-    onTestFailed(() => console.error(`The emulator refused:\n${readFileSync(logFile, "utf8").slice(-2500)}`));
-  }
   const connection = await Connection.open({ url: url.href, directory: "." }, new AbortController().signal);
   await connection.run(`create database ${database}`);
   await connection.run(`use database ${database}`);
@@ -64,5 +60,13 @@ export async function snowflakeDatabase(accountUrl?: string): Promise<SnowflakeD
 }
 
 export function snowflakeDestination(accountUrl?: string): DestinationKind {
-  return () => snowflakeDatabase(accountUrl);
+  return async () => {
+    if (!accountUrl) {
+      const { logFile } = await snowflakeEmulator();
+      onTestFailed(() =>
+        console.error(`The emulator refused:\n${readFileSync(logFile, "utf8").slice(-2500)}`),
+      );
+    }
+    return snowflakeDatabase(accountUrl);
+  };
 }
