@@ -105,13 +105,14 @@ test("a key that cannot be used says why", () => {
   expect(() => readPrivateKey("package.json", undefined)).toThrow("does not hold an RSA private key");
 });
 
-test("the owner's script grants four privileges, and registers the public half of the key", () => {
+test("the owner's script grants no more than is needed, and registers the public half of the key", () => {
   const script = grantScript({ url: "snowflake://loader@acme/replica?warehouse=small", directory, ...key });
 
   expect(script.split("\n").filter((line) => line.startsWith("GRANT"))).toEqual([
     'GRANT USAGE, CREATE SCHEMA ON DATABASE "REPLICA" TO ROLE "ROWSIFT";',
     'GRANT USAGE, OPERATE ON WAREHOUSE "SMALL" TO ROLE "ROWSIFT";',
     'GRANT ROLE "ROWSIFT" TO USER "LOADER";',
+    'GRANT USAGE, CREATE TABLE ON SCHEMA "REPLICA".PUBLIC TO ROLE "ROWSIFT";',
   ]);
   expect(script).toContain(
     createPublicKey(privateKey).export({ format: "der", type: "spki" }).toString("base64"),

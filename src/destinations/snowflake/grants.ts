@@ -22,5 +22,7 @@ export function grantScript(endpoint: Endpoint): string {
     `GRANT USAGE, OPERATE ON WAREHOUSE ${warehouse} TO ROLE ${role};`,
     `CREATE USER IF NOT EXISTS ${user} TYPE = SERVICE DEFAULT_ROLE = ${role} DEFAULT_WAREHOUSE = ${warehouse} RSA_PUBLIC_KEY = ${quoteText(publicKey)};`,
     `GRANT ROLE ${role} TO USER ${user};`,
+    // Every database comes with this schema, so the role cannot create it and own it.
+    `GRANT USAGE, CREATE TABLE ON SCHEMA ${database}.PUBLIC TO ROLE ${role};`,
   ].join("\n");
 }
