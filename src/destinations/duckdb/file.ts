@@ -117,6 +117,8 @@ export class DuckDbFile {
       });
       this.keeper = await instance.connect();
       await this.keeper.run("set global timezone = 'UTC'");
+      // Compressing text takes a third of a load's time. Numbers and times stay compressed.
+      await this.keeper.run("set disabled_compression_methods = 'dict_fsst,fsst,zstd'");
       return instance;
     })();
     return this.instance;

@@ -2,13 +2,23 @@ import { type Batch, Op, UNKNOWN } from "../../model/batch.ts";
 import type { TargetColumn } from "../../model/table.ts";
 import type { Rows } from "../sql/dialect.ts";
 import { JOURNAL_COLUMNS, OPERATION_NAMES } from "../sql/layout.ts";
-import { type ColumnChunk, footer, pageHeader } from "./parquet-footer.ts";
+import { BYTE_ARRAY, type ColumnChunk, FIXED_16, footer, pageHeader } from "./parquet-footer.ts";
 import { type Encoding, encodingOf, putInt64, putText, type Span, spanOf } from "./parquet-values.ts";
 
 const MAGIC = Buffer.from("PAR1");
 const OPERATIONS = OPERATION_NAMES.map((name) => spanOf(Buffer.from(name)));
-/** Pages are written one at a time, so all but the largest share this. */
-const shared = spanOf(Buffer.allocUnsafe(4 << 20));
+/** Rows that fit in the processor's cache while each of their columns is taken in turn. */
+const BLOCK_BYTES = 64 << 10;
+
+/** Files are written one at a time, so the pages of all but the largest share this. */
+const arena = Buffer.allocUnsafe(12 << 20);
+let arenaUsed = 0;
+
+function allocate(size: number): Buffer {
+  if (arenaUsed + size > arena.length) return Buffer.allocUnsafe(size);
+  arenaUsed += size;
+  return arena.subarray(arenaUsed - size, arenaUsed);
+}
 
 /** One column of one file: a bit for each row that has a value, then the values. */
 class Page {
@@ -21,8 +31,7 @@ class Page {
     const groups = Math.ceil(rows / 8);
     this.at = 9 + groups;
     this.bit = 9 * 8;
-    const size = this.at + mostBytes;
-    this.out = size <= shared.bytes.length ? shared : spanOf(Buffer.allocUnsafe(size));
+    this.out = spanOf(allocate(this.at + mostBytes));
     const { bytes } = this.out;
     bytes.fill(0, 0, this.at);
     bytes.writeUInt32LE(5 + groups);
@@ -45,7 +54,7 @@ class Page {
  */
 export function writeParquet(columns: TargetColumn[], all: Rows[], emit: (parts: Buffer[]) => void): void {
   const rows = all.reduce((sum, { batch }) => sum + batch.rows, 0);
-  const inputs = all.map(({ batch }) => spanOf(batch.bytes));
+  arenaUsed = 0;
   const chunks: ColumnChunk[] = [];
   let offset = MAGIC.length;
   emit([MAGIC]);
@@ -63,30 +72,62 @@ export function writeParquet(columns: TargetColumn[], all: Rows[], emit: (parts:
     finish(times, timePage(all, rows));
     finish(unknown, unknownPage(all, rows));
   }
-  const sizes = new Float64Array(columns.length);
-  for (const { batch } of all) addSizes(batch, sizes);
-  for (const [column, { type }] of columns.entries()) {
-    const encoding = encodingOf(type);
-    const page = new Page(rows, sizes[column] + 16 * rows);
-    for (const [place, { batch }] of all.entries()) addValues(page, encoding, batch, inputs[place], column);
-    finish(encoding, page);
+  const encodings = columns.map(({ type }) => encodingOf(type));
+  const pages = encodings.map(({ physical }, column) => {
+    const mostBytes =
+      physical === BYTE_ARRAY ? 4 * rows + textBytes(all, column) : (physical === FIXED_16 ? 16 : 8) * rows;
+    return new Page(rows, mostBytes);
+  });
+  for (const { batch } of all) {
+    const input = spanOf(batch.bytes);
+    const block = Math.max(32, Math.floor((BLOCK_BYTES * batch.rows) / (batch.bytes.length + 1)));
+    for (let first = 0; first < batch.rows; first += block) {
+      const end = Math.min(batch.rows, first + block);
+      for (let column = 0; column < pages.length; column++) {
+        addValues(
+          pages[column],
+          encodings[column],
+          batch,
+          input,
+          first * batch.width + column,
+          end * batch.width,
+        );
+      }
+    }
   }
+  for (const [column, page] of pages.entries()) finish(encodings[column], page);
   emit([footer(rows, chunks)]);
 }
 
-function addSizes({ rows, width, lengths }: Batch, sizes: Float64Array): void {
-  for (let cell = 0, row = 0; row < rows; row++) {
-    for (let column = 0; column < width; column++, cell++)
-      if (lengths[cell] > 0) sizes[column] += lengths[cell];
+function textBytes(all: Rows[], column: number): number {
+  let bytes = 0;
+  for (const { batch } of all) {
+    const { rows, width, lengths } = batch;
+    for (let cell = column; cell < rows * width; cell += width) if (lengths[cell] > 0) bytes += lengths[cell];
   }
+  return bytes;
 }
 
-function addValues(page: Page, { put }: Encoding, batch: Batch, input: Span, column: number): void {
-  const { rows, width, starts, lengths } = batch;
-  for (let row = 0, cell = column; row < rows; row++, cell += width) {
-    if (lengths[cell] < 0) page.bit++;
-    else page.add(put(input, starts[cell], starts[cell] + lengths[cell], page.out, page.at));
+/** Adds one column's cells, from `first` up to `end`. */
+function addValues(
+  page: Page,
+  { put }: Encoding,
+  batch: Batch,
+  input: Span,
+  first: number,
+  end: number,
+): void {
+  const { width, starts, lengths } = batch;
+  const { out } = page;
+  const { bytes } = out;
+  let { at, bit } = page;
+  for (let cell = first; cell < end; cell += width, bit++) {
+    if (lengths[cell] < 0) continue;
+    at = put(input, starts[cell], starts[cell] + lengths[cell], out, at);
+    bytes[bit >> 3] |= 1 << (bit & 7);
   }
+  page.at = at;
+  page.bit = bit;
 }
 
 function numberPage(all: Rows[], rows: number): Page {
