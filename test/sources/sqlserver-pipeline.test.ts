@@ -3,6 +3,7 @@ import { randomHistories } from "../support/histories.ts";
 import { scenario, streaming } from "../support/scenario.ts";
 import { sqlServerSource } from "../support/sources/sqlserver.ts";
 import { CRATES } from "./sqlserver/cases.ts";
+import { syntaxErrors } from "./sqlserver/parser.ts";
 
 const source = sqlServerSource();
 const DEPOT_5 = { source, given: CRATES, tables: { crates: { where: "depot = 5" } } };
@@ -78,4 +79,30 @@ test("seven decimals of a second, and money, arrive whole from the load and from
 
   expect(await destination.rows("sales", "sold, paid, amount")).toEqual([row, row]);
   expect((await rowsift.command("verify")).status).toBe(0);
+});
+
+test("the script of check --sql is valid T-SQL, and is all that an unprepared database needs", async () => {
+  const { source, destination, rowsift } = await scenario({
+    ...DEPOT_5,
+    source: sqlServerSource({ unprepared: true }),
+  });
+  await source.run(`grant select on crates to ${source.name}`);
+  const { stdout: script } = await rowsift.command("check", "--sql");
+  expect(syntaxErrors(script)).toBe("");
+
+  for (const statement of script.split("\n").filter((line) => /^\w/.test(line))) await source.run(statement);
+  expect((await rowsift.command("check")).status).toBe(0);
+  await rowsift.runOnce();
+  expect(await destination.rows("crates", "id")).toEqual([["1"], ["3"]]);
+});
+
+test("check finds one fault in a database that lacks only snapshot isolation", async () => {
+  const { source, rowsift } = await scenario({ ...DEPOT_5, source: sqlServerSource({ unprepared: true }) });
+  await source.run(`alter database ${source.name} set change_tracking = on;
+    alter table crates enable change_tracking; grant select, view change tracking on crates to ${source.name}`);
+  const { status, stdout } = await rowsift.command("check");
+
+  expect(status).toBe(1);
+  expect(stdout).toContain("SET ALLOW_SNAPSHOT_ISOLATION ON;");
+  expect(stdout).not.toContain("3952");
 });

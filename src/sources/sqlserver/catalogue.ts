@@ -154,7 +154,8 @@ async function entryOf(pool: Pool, described: Described, database: Database): Pr
   const { table, estimatedRows } = described;
   const problem = problemOf(described, database.user);
   const facts = factsOf(table);
-  if (problem || BigInt(facts.begin ?? 0) < database.version) return { table, estimatedRows, problem };
+  const truncateWouldShow = BigInt(facts.begin ?? 0) < database.version;
+  if (problem || !database.ready || truncateWouldShow) return { table, estimatedRows, problem };
   const sql = `SELECT TOP (1) 1 FROM ${quoteTable(table)}`;
   const rows = await pool.snapshot((session) => session.query({ sql }));
   return { table: rows.length > 0 ? withFacts(table, { ...facts, populated: true }) : table, estimatedRows };

@@ -22,6 +22,8 @@ export interface Place {
 export interface Database extends Place {
   defaultSchema: string;
   user: string;
+  /** False only where a problem was tolerated. */
+  ready: boolean;
 }
 
 export function positionOf({ version, fork }: Place): Position {
@@ -63,6 +65,7 @@ export async function describeDatabase(
     fork: forks[0]?.[0] ?? "",
     defaultSchema: schema ?? "dbo",
     user: `${user}`,
+    ready: missing.length === 0,
   };
 }
 

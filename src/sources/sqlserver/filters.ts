@@ -42,7 +42,8 @@ export async function checkFilter(pool: Pool, table: Table, filter: SqlFilter): 
   fieldsOf(table, filter.columns);
   const sql = `SELECT TOP (0) 1 FROM ${quoteTable(table)} WHERE (${filter.sql})`;
   try {
-    await pool.snapshot((session) => session.query({ sql }));
+    // It reads no row, so it needs no snapshot, and works before the database allows them.
+    await pool.use(({ session }) => session.query({ sql }));
   } catch (error) {
     if (!(error instanceof StatementError) || error.retry) throw failureOf(table.id, error);
     throw refusal("FILTER_REJECTED", `is refused by SQL Server with ${error.summary}`, "Write it in T-SQL.");

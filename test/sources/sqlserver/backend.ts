@@ -92,6 +92,12 @@ export class Backend {
     const missed = this.snapshots && this.began !== undefined ? this.alterations.slice(this.began) : [];
     if (missed.some((name) => names.has(name))) throw new Refusal(3961);
 
+    // Error 3952: a snapshot reads no table until the database allows it.
+    if (this.snapshots && names.has("dbo")) {
+      const { rows } = await this.client.query("select from settings where snapshots = 1");
+      if (rows.length === 0) throw new Refusal(3952);
+    }
+
     for (const domain of domains) await this.client.query(domain);
     const permission = /^(grant|revoke) (.*) on (.*) (?:to|from) (.*)/i.exec(sql);
     const rewrite = REWRITES.find(([pattern]) => pattern.test(sql));
