@@ -82,6 +82,8 @@ export class Outbox {
 
   addLoaded(table: TableId, batch: Batch): void {
     this.add({ kind: "loaded", table, batch });
+    // No reader waits for these rows, and many small tables should share a commit.
+    this.largeAt = Date.now();
   }
 
   save(state: TableState): void {
