@@ -161,12 +161,16 @@ export function findProblem(facts: TableFacts, table: Table, { server, publicati
       "Publish that column, or choose other columns with ALTER TABLE ... REPLICA IDENTITY USING INDEX.",
     );
   }
+  const caution =
+    table.oldRows === "none"
+      ? `First give ${table.id} a key, or make the publication one with publish = 'insert': else its updates will fail. `
+      : "";
   if (!publication) {
     if (facts.owned) return undefined;
     return problem(
       "GRANT_MISSING",
       `Role ${role} does not own ${table.id}, and only a table's owner can publish it.`,
-      `Have the owner run CREATE PUBLICATION rowsift FOR TABLE ${name} WITH (publish_via_partition_root = true); then set "publication: rowsift" under source.`,
+      `${caution}Have the owner run CREATE PUBLICATION rowsift FOR TABLE ${name} WITH (publish_via_partition_root = true); then set "publication: rowsift" under source.`,
     );
   }
   const membership = facts.memberships?.[0];
@@ -175,7 +179,7 @@ export function findProblem(facts: TableFacts, table: Table, { server, publicati
     return problem(
       "NOT_PUBLISHED",
       `Publication ${publication} leaves out ${table.id}.`,
-      `${alter} ADD TABLE ${name};`,
+      `${caution}${alter} ADD TABLE ${name};`,
     );
   }
   if (!(table.oldRows === "none" ? membership.inserts : membership.complete)) {
