@@ -5,7 +5,8 @@ import { KeySet } from "../sift/key-set.ts";
 import type { Context } from "./context.ts";
 
 export function addKeys(keys: KeySet, hasher: RowHasher, batch: Batch): void {
-  for (let row = 0; row < batch.rows; row++) keys.add(hasher.hash(batch, row));
+  const hashOf = hasher.hashAll(batch);
+  for (let row = 0; row < batch.rows; row++) keys.add(hashOf(row));
 }
 
 /** Reads back which keys the destination holds. */

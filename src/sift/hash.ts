@@ -18,6 +18,8 @@ export type Hash = Int32Array;
 export class RowHasher {
   private readonly state = new Int32Array(4);
   private readonly floatBits: number[];
+  private viewed?: Buffer;
+  private view: DataView = new DataView(block.buffer);
 
   /** `places` says where those columns of the target stand in the batches, if not as in the target. */
   constructor(
@@ -36,10 +38,29 @@ export class RowHasher {
     return new RowHasher(target, target.key, [...target.key.keys()]);
   }
 
+  /** Hashes every row first. Lookups that follow each other closely wait for memory together, not in turn. */
+  hashAll(batch: Batch): (row: number) => Hash {
+    const words = new Int32Array(3 * batch.rows);
+    for (let row = 0, at = 0; row < batch.rows; row++) {
+      const hash = this.hash(batch, row);
+      for (let word = 0; word < 3; word++) words[at++] = hash[word];
+    }
+    const hash = new Int32Array(3);
+    return (row) => {
+      for (let word = 0; word < 3; word++) hash[word] = words[3 * row + word];
+      return hash;
+    };
+  }
+
   /** The result is overwritten by the next call. */
   hash(batch: Batch, row: number): Hash {
     const { state, places, floatBits } = this;
     const { bytes, starts, lengths } = batch;
+    if (bytes !== this.viewed) {
+      this.viewed = bytes;
+      this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    }
+    const { view } = this;
     for (let word = 0; word < 4; word++) state[word] = SEED[word];
     let filled = 0;
     for (let column = 0; column < places.length; column++) {
@@ -59,7 +80,7 @@ export class RowHasher {
       }
       block[filled++] = length;
       for (; at + 4 <= end; at += 4) {
-        block[filled++] = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
+        block[filled++] = view.getInt32(at, true);
         if (filled >= BLOCK_WORDS) filled = absorb(state, filled);
       }
       if (at < end) {

@@ -1,5 +1,5 @@
 import { type TablePlan, Verdict } from "../filter/plan.ts";
-import { type Batch, Op, pickRows } from "../model/batch.ts";
+import { type Batch, Op, pickRows, sliceRows } from "../model/batch.ts";
 import { RowsiftError } from "../model/errors.ts";
 import { RowHasher } from "./hash.ts";
 import { hasUnknown, keepOnly, sameCells } from "./images.ts";
@@ -64,11 +64,12 @@ function siftByKey(
   // An unknown cell may stand for the stored value only if that is sure to be there, and current.
   const storedIsCurrent =
     !loading && plan.load && inserts && updates && !columns.some((column) => table.columns[column].unlogged);
-  const keys = held ? plan.deliverKeys(batch) : batch;
-  const hasher = RowHasher.ofKeys(plan.target);
+  const hashOf = RowHasher.ofKeys(plan.target).hashAll(
+    held ? plan.deliverKeys(batch) : sliceRows(batch, 0, 0),
+  );
 
   const remove = (row: number, op: Op) => {
-    if (held && !held.delete(hasher.hash(keys, row))) {
+    if (held && !held.delete(hashOf(row))) {
       tally.skipped++;
       return;
     }
@@ -106,11 +107,11 @@ function siftByKey(
       } else {
         const stays = op === Op.Update && !moved;
         if (!hasUnknown(batch, row, columns)) {
-          const isNew = held ? held.add(hasher.hash(keys, row)) : !stays;
+          const isNew = held ? held.add(hashOf(row)) : !stays;
           if (isNew && stays) tally.entered++;
           ops[row] = isNew ? Op.Insert : Op.Update;
           emitted.push(row);
-        } else if (stays && storedIsCurrent && (!held || held.has(hasher.hash(keys, row)))) {
+        } else if (stays && storedIsCurrent && (!held || held.has(hashOf(row)))) {
           emitted.push(row);
         } else {
           reread.push(row);
