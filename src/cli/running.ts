@@ -1,9 +1,10 @@
 import type { Config } from "../config/config.ts";
 import type { Pipeline } from "../engine/pipeline.ts";
 import type { Settings } from "../engine/settings.ts";
+import { refuseEditedRules } from "../engine/unchanged.ts";
 import type { Log } from "../model/connector.ts";
 import { RowsiftError, toRowsiftError } from "../model/errors.ts";
-import { withDestination } from "./connectors.ts";
+import { withDestination, withSource } from "./connectors.ts";
 import { launch } from "./launch.ts";
 import { createLog } from "./log.ts";
 import { configFrom, type Options } from "./options.ts";
@@ -20,8 +21,8 @@ export interface Run {
   /** It serves the dashboard, if the config asks for one. */
   monitored?: boolean;
   quiet?: boolean;
-  /** It must not be the first start, which takes hold of the source's log. */
-  needsState?: boolean;
+  /** It only continues a pipeline, and never starts one or takes up an edit. */
+  keepsRules?: boolean;
   onLogGap?: Settings["onLogGap"];
 }
 
@@ -32,15 +33,10 @@ export async function whileRunning<T>(
 ): Promise<T> {
   const { options, config } = run;
   const log = createLog({ json: options.json, level: run.quiet ? "warn" : "info" });
-  if (
-    run.needsState &&
-    !(await withDestination(config, log, (each) => each.readState()))?.checkpoint.position
-  ) {
-    throw new RowsiftError({
-      code: "NOT_STARTED",
-      cause: `Pipeline "${config.name}" has not run yet, or was torn down.`,
-      remedy: "Start it with `rowsift run`.",
-    });
+  if (run.keepsRules) {
+    await withSource(config, log, (source) =>
+      withDestination(config, log, (destination) => refuseEditedRules(source, destination, config.rules)),
+    );
   }
   const reload = async (): Promise<void> => {
     try {

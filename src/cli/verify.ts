@@ -13,7 +13,7 @@ export async function verifyCommand(
   const repair = options.repair ?? false;
   const result =
     (await callRunning(config, { verb: "verify", tables, repair })) ??
-    (await whileRunning({ options, config, quiet: true, needsState: true }, (pipeline) =>
+    (await whileRunning({ options, config, quiet: true, keepsRules: true }, (pipeline) =>
       pipeline.verify(tables, { repair }),
     ));
   const report = { pipeline: config.name, equal: result.tables.every(({ equal }) => equal), ...result };

@@ -104,3 +104,18 @@ test("--report gives an auditor the position, rules, counts and digests, and no 
   for (const fact of [/position/, /% 2/, /"hash"/, /\b2500\b/, /digest/i]) expect(report).toMatch(fact);
   for (const secret of ["hush", source.password, SHOP.config.mask_key]) expect(report).not.toContain(secret);
 });
+
+test("verify with a forgotten filter copies nothing", async () => {
+  const { destination, rowsift } = await scenario({
+    given:
+      "create table orders (id int primary key, note text); insert into orders values (1, 'a'), (2, 'hush')",
+    tables: { orders: { where: "id = 1" } },
+  });
+  await rowsift.runOnce();
+
+  rowsift.configure({ tables: { orders: {} } });
+  const { status, stderr } = await rowsift.command("verify");
+
+  expect([status, stderr]).toEqual([2, expect.stringContaining("CONFIG_CHANGED")]);
+  expect(await destination.everything()).not.toContain("hush");
+});
