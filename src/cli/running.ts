@@ -4,7 +4,7 @@ import type { Settings } from "../engine/settings.ts";
 import { refuseEditedRules } from "../engine/unchanged.ts";
 import type { Log } from "../model/connector.ts";
 import { RowsiftError, toRowsiftError } from "../model/errors.ts";
-import { withDestination, withSource } from "./connectors.ts";
+import { withEnds } from "./connectors.ts";
 import { launch } from "./launch.ts";
 import { createLog } from "./log.ts";
 import { configFrom, type Options } from "./options.ts";
@@ -34,8 +34,8 @@ export async function whileRunning<T>(
   const { options, config } = run;
   const log = createLog({ json: options.json, level: run.quiet ? "warn" : "info" });
   if (run.keepsRules) {
-    await withSource(config, log, (source) =>
-      withDestination(config, log, (destination) => refuseEditedRules(source, destination, config.rules)),
+    await withEnds(config, log, ({ source, destination }) =>
+      refuseEditedRules(source, destination, config.rules),
     );
   }
   const reload = async (): Promise<void> => {
