@@ -45,10 +45,12 @@ export function createDialect({ endpoint, signal }: DestinationOptions): Dialect
     createSchema: (schema) => [
       `do ${quoteText(`begin if to_regnamespace(${quoteText(schema)}) is null then create schema ${schema}; end if; end`)}`,
     ],
-    createTable: (table) =>
-      STANDARD.createTable(
-        table.role === "shadow" ? table : { ...table, columns: [...table.columns, primaryKey(table.key)] },
-      ),
+    createTable({ role, table, columns, key }) {
+      // Room on each page lets most updates leave the indexes alone.
+      const room = role === "shadow" && key.length > 0 ? " with (fillfactor = 90)" : "";
+      const all = role === "shadow" ? columns : [...columns, primaryKey(key)];
+      return [`create table if not exists ${table} (${all.join(", ")})${room}`];
+    },
     addKey: (table, key) => `alter table ${table} add ${primaryKey(key)}`,
     dropKey: (table, index) => `alter table ${table} drop constraint ${index}`,
     allowNull: (table, column) => `alter table ${table} alter ${column} drop not null`,

@@ -97,8 +97,12 @@ export class PostgresSession implements SqlSession {
   async upsert(plan: Upsert): Promise<void> {
     const identities = "overriding system value";
     this.hasMerge ??= Number((await this.rows("show server_version_num"))[0][0]) >= 150_000;
-    if (this.hasMerge) await this.run(mergeStatement(plan, identities));
-    else await upsertByJoins(this.dialect, this, plan, identities);
+    if (!this.hasMerge) return upsertByJoins(this.dialect, this, plan, identities);
+    // Looking up sorted keys beats the planner's choice, which is to read the whole table for each batch.
+    const byIndex = plan.large && !plan.readsTable && (await this.isIndexed(plan));
+    if (byIndex) this.deferred += "set local enable_hashjoin = off; set local enable_mergejoin = off;";
+    await this.run(mergeStatement(plan, identities));
+    if (byIndex) this.deferred += "reset enable_hashjoin; reset enable_mergejoin;";
   }
 
   async staged(select: string, work: (stage: string) => Promise<void>): Promise<void> {
@@ -128,6 +132,11 @@ export class PostgresSession implements SqlSession {
     found.rows += rows;
     if (found.rows > MOST_DEAD_ROWS) found.rows = 0;
     this.deferred += `${found.rows === 0 ? "truncate" : "delete from"} ${quoteTable(found.table)};`;
+  }
+
+  private async isIndexed({ place, keys }: Upsert): Promise<boolean> {
+    const indexed = ((await this.describe(place)) ?? []).filter(({ keyIndex }) => keyIndex);
+    return indexed.length > 0 && indexed.every(({ name }) => keys.includes(quoteName(name)));
   }
 
   private async send(sql: string): Promise<pg.QueryArrayResult> {

@@ -40,7 +40,8 @@ export async function mergeWindow(
     rows: reduction.folded(unknown, { keepsDeleted: soft, stored: true }),
     readsTable: soft || unknown.length > 0,
   });
-  if (session.upsert && !shadow && target.key.length > 0) return session.upsert(upsertFor(dialect, folded()));
+  if (session.upsert && !shadow && target.key.length > 0)
+    return session.upsert({ ...upsertFor(dialect, folded()), large: changes > FEW_CHANGES });
 
   const others = shadow ? [] : await otherColumns(dialect, session, window.table, target);
   if (target.key.length === 0) return mergeMultiset(session, reduction, others);

@@ -13,6 +13,8 @@ export interface Upsert {
   rows: string;
   /** Whether that query reads the table. */
   readsTable: boolean;
+  /** Whether it is known to have many rows. */
+  large?: boolean;
   sameKey: string;
   /** Conditions on `s`, each the other's opposite. */
   removes: string;

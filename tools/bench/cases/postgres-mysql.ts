@@ -6,7 +6,10 @@ import { changeOrders, shop } from "../orders.ts";
 /** A load and a catch-up into MySQL with default durability, by statements and by LOAD DATA. */
 export default async function (bench: Bench): Promise<Measurement[]> {
   const { source, rows } = await shop(bench);
-  const server = await startMysql({ flavor: "mysql", settings: { innodb_buffer_pool_size: "1G", innodb_redo_log_capacity: "1G" } });
+  const server = await startMysql({
+    flavor: "mysql",
+    settings: { innodb_buffer_pool_size: "1G", innodb_redo_log_capacity: "1G" },
+  });
   bench.defer(server.stop);
   const client = await mysql.createConnection(server.connection);
   bench.defer(() => client.destroy());
@@ -20,7 +23,11 @@ export default async function (bench: Bench): Promise<Measurement[]> {
     for (const { way, pipeline } of ways) {
       await client.query(`create database if not exists ${way}`);
       await client.query(`set global local_infile = ${way === "load_data"}`);
-      measurements.push({ what: `${what} (${way.replace("_", " ")})`, rows: count, ...(await pipeline.runOnce()) });
+      measurements.push({
+        what: `${what} (${way.replace("_", " ")})`,
+        rows: count,
+        ...(await pipeline.runOnce()),
+      });
     }
   }
 
