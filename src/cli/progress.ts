@@ -36,10 +36,9 @@ export function showProgress(status: () => Status, log: Log, json: boolean | und
     const what = loading.length === 1 ? loading[0].id : `${loading.length} tables`;
     if (!terminal) return log.info(figures, `loading ${what}`);
     const bar = "█".repeat(Math.floor(BAR_WIDTH * share)).padEnd(BAR_WIDTH, "░");
-    const speed =
-      figures.secondsLeft === undefined
-        ? ""
-        : `, ${compact(figures.rowsPerSecond)}/s, ${duration(figures.secondsLeft)} left`;
+    const speed = !figures.secondsLeft
+      ? ""
+      : `, ${compact(figures.rowsPerSecond)}/s, ${duration(figures.secondsLeft)} left`;
     showTransient(`${bar} ${figures.percent}% ${compact(now.rows)} rows${speed}  ${what}`);
   };
   const timer = setInterval(show, terminal ? 200 : 5000);

@@ -41,9 +41,18 @@ function condition({ running, connected, position, slots }: Report): string {
   return `is not running.${own ? " Its slot keeps WAL until the next run, or `rowsift teardown`." : ""}`;
 }
 
-function printTables({ tables, lagSeconds, lagBytes, lastMergeAt, nextMergeAt }: Report): void {
+function printTables({
+  running,
+  slots,
+  tables,
+  lagSeconds,
+  lagBytes,
+  lastMergeAt,
+  nextMergeAt,
+}: Report): void {
   if (tables.length === 0) return;
   const now = Date.now();
+  const paused = !running && !slots.some(({ own, active }) => own && active);
   const lag = [
     lagSeconds === undefined ? "" : duration(lagSeconds),
     lagBytes === undefined ? "" : bytes(lagBytes),
@@ -60,7 +69,7 @@ function printTables({ tables, lagSeconds, lagBytes, lastMergeAt, nextMergeAt }:
       const { id, phase, rows, load, filter = "" } = table;
       return [
         id,
-        stateOf(table),
+        paused && phase === "streaming" ? "paused" : stateOf(table),
         load?.rows ?? rows,
         ...stream.map((figure) => (phase === "streaming" && figure) || "-"),
         filter.length > FILTER_WIDTH ? `${filter.slice(0, FILTER_WIDTH)}...` : filter,

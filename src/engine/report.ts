@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Destination } from "../model/destination.ts";
-import { toRowsiftError } from "../model/errors.ts";
+import { type Problem, toRowsiftError } from "../model/errors.ts";
 import type { Source } from "../model/source.ts";
 import type { Checkpoint, TableState } from "../model/state.ts";
 import type { TableId } from "../model/table.ts";
@@ -29,7 +29,17 @@ export async function storedReport({ source, destination }: Ends): Promise<Repor
     ...withRows({ ...status, tables: tables.map((table) => tableStatus(table)) }, rows),
     lagSeconds: log.lagBytes === 0 ? 0 : secondsSince(committedAt),
     ...log,
+    // A slot that another process reads has moved on since the checkpoint was read.
+    error:
+      position && !log.sourceError && !log.slots.some(({ own, active }) => own && active)
+        ? await findGap(source, state?.checkpoint)
+        : undefined,
   };
+}
+
+async function findGap(source: Source, checkpoint: Checkpoint | undefined): Promise<Problem | undefined> {
+  const findings = await source.preflight?.(checkpoint).catch(() => []);
+  return findings?.find(({ problem }) => problem?.code === "LOG_GAP")?.problem;
 }
 
 /** Reports on a running pipeline. */
@@ -37,6 +47,7 @@ export class Reporter {
   private readonly journalledAsOf: Gauge<number>;
   private readonly log: Gauge<LogFigures>;
   private readonly rows: Gauge<RowCounts>;
+  private counted?: string;
   private readonly startedAt = Date.now();
 
   constructor(private readonly pipeline: Pipeline) {
@@ -49,9 +60,10 @@ export class Reporter {
     this.log = new Gauge(() =>
       pipeline.borrow(({ source }) => measureLog(source, pipeline.state?.checkpoint)),
     );
-    this.rows = new Gauge(() =>
-      pipeline.borrow(({ destination }) => countRows(destination, pipeline.state?.tables ?? [])),
-    );
+    this.rows = new Gauge(() => {
+      this.counted = this.contents();
+      return pipeline.borrow(({ destination }) => countRows(destination, pipeline.state?.tables ?? []));
+    });
   }
 
   /** Counting rows can be costly, so a caller that comes often asks for it `sparingly`. */
@@ -60,7 +72,7 @@ export class Reporter {
     const [asOf, log, rows] = await Promise.all([
       this.journalledAsOf.read(),
       this.log.read(),
-      count === "never" ? undefined : this.rows.read(count === "now" ? 0 : COUNT_REST),
+      count === "never" ? undefined : this.rows.read(count === "now" ? 0 : this.countRest()),
     ]);
     const known = Math.max(asOf ?? 0, pipeline.state?.checkpoint.committedAt ?? 0);
     return {
@@ -69,6 +81,21 @@ export class Reporter {
       slots: [],
       ...log,
     };
+  }
+
+  /** With no merge there is nothing new to count, and a warehouse may sleep. */
+  private countRest(): number {
+    return this.counted === this.contents() ? Number.MAX_SAFE_INTEGER : COUNT_REST;
+  }
+
+  /** Changes whenever readers' rows may have. */
+  private contents(): string {
+    const { connected, lastMergeAt, tables } = this.pipeline.status();
+    return JSON.stringify([
+      connected,
+      lastMergeAt,
+      tables.map(({ phase, generation }) => phase + generation),
+    ]);
   }
 }
 
@@ -105,9 +132,10 @@ async function measureLog(source: Source, checkpoint: Checkpoint | undefined): P
 
 async function countRows(destination: Destination, tables: TableState[]): Promise<RowCounts> {
   const counts: RowCounts = new Map();
-  for (const { id, target } of tables) {
-    // Until its first load ends, there is no table to count.
-    const rows = target && (await destination.countRows?.(target).catch(() => undefined));
+  for (const { id, target, load } of tables) {
+    if (!target || load) continue;
+    // A table whose first load failed does not exist.
+    const rows = await destination.countRows?.(target).catch(() => undefined);
     if (rows !== undefined) counts.set(id, rows);
   }
   return counts;

@@ -25,7 +25,7 @@ export interface Status {
   running: boolean;
   /** False while a running pipeline waits to reconnect. */
   connected: boolean;
-  /** Why it is not connected. */
+  /** Why it is not connected, or could not go on if it were started. */
   error?: Problem;
   /** How often this process has had to connect again. */
   reconnects?: number;

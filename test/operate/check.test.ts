@@ -11,7 +11,7 @@ function codes(findings: any[], wanted = "failed"): string[] {
   return findings.filter(({ outcome }) => outcome === wanted).map(({ problem }) => problem.code);
 }
 
-test("check changes nothing, and later notices that the slot is gone", async () => {
+test("check changes nothing, and like status it notices that the slot is gone", async () => {
   const { source, rowsift, directory } = await scenario({ given: ORDERS, tables: { orders: {} } });
   const passed = await rowsift.command("check");
   expect(passed.status).toBe(0);
@@ -25,6 +25,10 @@ test("check changes nothing, and later notices that the slot is gone", async () 
   await rowsift.runOnce();
   await source.admin.run(`select pg_drop_replication_slot('${(await source.slots())[0]}')`);
   expect(codes((await rowsift.json("check")).source)).toEqual(["LOG_GAP"]);
+  expect(await rowsift.command("status")).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("LOG_GAP"),
+  });
 });
 
 test("one script from check --sql mends a role with no rights, and breaks no keyless table", async () => {

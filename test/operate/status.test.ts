@@ -33,7 +33,7 @@ test("status tells rows, lag and every slot's WAL, whether or not run is up", as
   expect(stopped.lagBytes).toBeGreaterThan(300_000);
   expect(stopped.slots[1].retainedBytes).toBeGreaterThanOrEqual(stopped.lagBytes);
   const { stdout } = await rowsift.command("status");
-  expect(stdout).toMatch(/public\.orders +streaming +3 .* [kM]B .* ago/);
+  expect(stdout).toMatch(/public\.orders +paused +3 .* [kM]B .* ago/);
   expect(stdout).toMatch(/forgotten +idle +[\d.]+ [kM]B/);
 });
 

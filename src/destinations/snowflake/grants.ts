@@ -2,6 +2,18 @@ import { createPublicKey } from "node:crypto";
 import { addressOf, readPrivateKey } from "../../drivers/snowflake/address.ts";
 import { quoteText, quoteTyped } from "../../drivers/snowflake/quote.ts";
 import type { Endpoint } from "../../model/connector.ts";
+import type { Finding } from "../../model/finding.ts";
+
+/** Roles nest, so only a write shows for sure what one may do. The script is safe to run again. */
+export function grantsFinding(endpoint: Endpoint): Finding {
+  const problem = {
+    code: "NOT_CHECKED",
+    cause: "Snowflake's grants can be tested only by writing.",
+    remedy: "If the account is not set up yet, have an administrator run what `rowsift check --sql` prints.",
+    sql: grantScript(endpoint).split("\n"),
+  };
+  return { subject: "the right to write", outcome: "unchecked", problem };
+}
 
 /** What an account administrator runs once, a statement to a line. Connects to nothing. */
 export function grantScript(endpoint: Endpoint): string {

@@ -138,7 +138,7 @@ function show(data) {
   showCondition(...conditionOf(report));
   fill("errors", errorCards({ ...report, tables }));
   fill("figures", figureCards(data));
-  drawChart(byId("throughput"), history, ["loaded", "skipped", "kept"], compact);
+  drawChart(byId("throughput"), history, ["skipped", "kept"], compact);
   drawChart(byId("lag"), history, ["lagSeconds"], duration);
   fill("tables", tables.slice(0, MOST_TABLES).map(tableRow));
   const cut =
