@@ -8,8 +8,10 @@ import type { Survey } from "./survey.ts";
 export interface AdmissionHooks {
   survey(only: (id: TableId) => boolean): Promise<Survey>;
   refuse(replica: Replica, problem: RowsiftError): void;
+  /** Called with tables that have just been enlisted, some of which may have been stopped meanwhile. */
+  enlisted(replicas: Replica[]): void;
   /** Called at a mark. The log carries every later change to these tables, in the planned definition. */
-  begin(plans: Map<Replica, TablePlan>): Promise<void>;
+  begin(plans: Map<Replica, TablePlan>, admission: symbol): Promise<void>;
 }
 
 /** Gets tables ready to load. It may wait long for the source, so it runs beside the stream. */
@@ -30,9 +32,13 @@ export function admit(context: Context, replicas: Replica[], hooks: AdmissionHoo
       if (candidate?.plan) plans.set(replica, candidate.plan);
       else hooks.refuse(replica, candidate?.problem ?? tableGone(replica.id));
     }
-    const tables = current().map((replica) => (plans.get(replica) as TablePlan).selection.table);
-    if (tables.length === 0) return;
-    const problems = await context.source.enlist(tables);
+    const joining = current();
+    if (joining.length === 0) return;
+    const problems = await context.source.enlist(
+      joining.map((replica) => (plans.get(replica) as TablePlan).selection.table),
+    );
+    for (const replica of joining) replica.enlisted = true;
+    hooks.enlisted(joining);
     for (const replica of current()) {
       const problem = problems.get(replica.id);
       if (problem) hooks.refuse(replica, problem);
@@ -46,7 +52,7 @@ export function admit(context: Context, replicas: Replica[], hooks: AdmissionHoo
     await prepare();
     if (current().length === 0) return;
     context.agenda.afterAll(() =>
-      hooks.begin(new Map(current().map((replica) => [replica, plans.get(replica) as TablePlan]))),
+      hooks.begin(new Map(current().map((replica) => [replica, plans.get(replica) as TablePlan])), admission),
     );
   })().catch(context.abort);
 }

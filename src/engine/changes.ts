@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { TablePlan } from "../filter/plan.ts";
 import { type Batch, Op, pickColumns, pickRows } from "../model/batch.ts";
 import { hasCode, tableChanged } from "../model/errors.ts";
@@ -8,7 +7,7 @@ import { RowHasher } from "../sift/hash.ts";
 import { completeUpdates, keepOnly } from "../sift/images.ts";
 import { KeySet } from "../sift/key-set.ts";
 import { rowsToJudge, sift } from "../sift/sift.ts";
-import type { Context } from "./context.ts";
+import { type Context, pause } from "./context.ts";
 import type { Replica } from "./replica.ts";
 
 /** Bounds the memory of a re-read, whose rows are large as a rule. */
@@ -29,7 +28,8 @@ export async function takeChanges(
   const verdicts = context.source.filtersStream
     ? undefined
     : await plan.judge?.(batch, rowsToJudge(batch, plan));
-  const sieve = { plan, held: replica.held, loading: replica.catchingUp, tally: replica.counts };
+  const { held, catchingUp: loading, counts: tally, state } = replica;
+  const sieve = { plan, held, loading, tally, outdated: plan.target.archive && state.repairing === true };
   const { changes, reread } = sift(batch, verdicts, sieve);
   journal(context, replica, plan, changes);
   if (reread.length > 0) await readAgain(context, replica, plan, pickRows(batch, reread));
@@ -107,7 +107,7 @@ async function lookUp({ source }: Context, selection: Selection, rows: Batch): P
     } catch (error) {
       if (!hasCode(error, "TABLE_BUSY")) throw error;
       if (tries === LOCK_TRIES) throw tableChanged(selection.table.id);
-      await sleep(100 * tries);
+      await pause(100 * tries);
     }
   }
 }

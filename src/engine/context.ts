@@ -22,3 +22,7 @@ export function record({ outbox }: Context, replica: Replica, changes: Partial<T
   replica.state = { ...replica.state, ...changes };
   outbox.save(replica.state);
 }
+
+export function pause(milliseconds: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+}

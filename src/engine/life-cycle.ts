@@ -6,6 +6,7 @@ import type { Table, TableId } from "../model/table.ts";
 import { KeySet } from "../sift/key-set.ts";
 import { type AdmissionHooks, admit } from "./admission.ts";
 import { type Context, record } from "./context.ts";
+import { dismiss } from "./dismissal.ts";
 import { readHeldKeys } from "./held-keys.ts";
 import { Load } from "./load.ts";
 import { columnsToForget, workFor } from "./plan-change.ts";
@@ -25,6 +26,7 @@ export class LifeCycle {
     private readonly context: Context,
     private readonly rules: () => Rules,
     private readonly survey: AdmissionHooks["survey"],
+    private readonly replicas: ReadonlyMap<TableId, Replica>,
   ) {
     this.rounds = new Rounds(context, (replica, error) => this.recover(replica, error));
   }
@@ -77,8 +79,12 @@ export class LifeCycle {
     if (!plan) return;
     this.context.log.info({ table: replica.id }, "repairing");
     record(this.context, replica, { repairing: true });
-    if (differing || !replica.held) replica.held = await readHeldKeys(this.context, plan.target);
-    if (replica.plan === plan) this.rounds.start(replica, new Repair(this.context, replica, differing));
+    try {
+      if (differing || !replica.held) replica.held = await readHeldKeys(this.context, plan.target);
+      if (replica.plan === plan) this.rounds.start(replica, new Repair(this.context, replica, differing));
+    } catch (error) {
+      this.recover(replica, error);
+    }
   }
 
   /** Loads tables, for the first time or again. A failed one stays so until its load begins. */
@@ -90,15 +96,20 @@ export class LifeCycle {
     admit(this.context, replicas, {
       survey: this.survey,
       refuse: (replica, problem) => this.fail(replica, problem, "foreseen"),
-      begin: (plans) => this.begin(plans),
+      enlisted: (enlisted) => this.dismiss(enlisted),
+      begin: (plans, admission) => this.begin(plans, admission),
     });
   }
 
   remove(replica: Replica): void {
     this.context.source.unwatch(replica.id);
     this.leave(replica, { phase: "removed", error: undefined });
-    this.dismiss(replica);
     this.context.log.info({ table: replica.id }, "no longer replicated; its rows stay in the destination");
+  }
+
+  /** Takes those that are stopped out of the source's log. */
+  dismiss(replicas: Replica[]): void {
+    dismiss(this.context, replicas, () => this.replicas.values());
   }
 
   /** A failure that an inspection can foresee is looked at again often. Any other costs a load to retry. */
@@ -111,16 +122,17 @@ export class LifeCycle {
     }
     if (kind === "foreseen" && state.phase === "failed" && state.error?.cause === error.cause) {
       replica.admission = undefined;
+      this.dismiss([replica]);
       return;
     }
     if (replica.plan) context.agenda.soon(() => (replica.plan ? undefined : context.source.unwatch(id)));
     // What the destination rejected is not in the journal, or cannot be merged.
     this.leave(replica, {
-      phase: "failed",
-      error: error.toJSON(),
+      // The journal of a removed table is still merged, and so can still be rejected.
+      ...(state.phase !== "removed" && { phase: "failed", error: error.toJSON() }),
       ...(kind === "rejected" && { stoppedAt: 0 }),
     });
-    this.dismiss(replica);
+    this.dismiss([replica]);
     context.log.error({ table: id, code: error.code, remedy: error.remedy }, error.cause);
   }
 
@@ -141,26 +153,34 @@ export class LifeCycle {
     // The other tables must not be older than these.
     await outbox.mergeNow();
     const steps = [...replicas.values()].map(
-      ({ state, plan }): TableStep => ({
+      ({ state, plan, held }): TableStep => ({
         kind: "publish",
         unread: !plan?.load,
-        state: { ...(state as ShapedState), phase: "streaming", load: undefined },
+        // A load takes no row from an archive, not even one that has left the filter meanwhile.
+        state: {
+          ...(state as ShapedState),
+          phase: "streaming",
+          load: undefined,
+          repairing: (held && plan?.target.archive) || undefined,
+        },
       }),
     );
-    for (const { state } of await outbox.reshape(steps, (step) =>
-      ready(replicas.get(step.state.id) as Replica),
-    )) {
+    const published = await outbox.reshape(steps, (step) => ready(replicas.get(step.state.id) as Replica));
+    for (const { state } of published) {
       const replica = replicas.get(state.id) as Replica;
       log.info({ table: state.id, rows: replica.state.load?.rows }, "loaded");
       replica.state = state;
       replica.failures = 0;
       this.loading.delete(replica);
-      // An archive also holds rows that the load did not bring.
-      if (replica.held && state.target.archive) replica.held = await readHeldKeys(this.context, state.target);
+    }
+    for (const replica of replicas.values()) {
+      if (!replica.state.repairing) continue;
+      replica.held = undefined;
+      await this.repair(replica);
     }
   }
 
-  private async begin(plans: Map<Replica, TablePlan>): Promise<void> {
+  private async begin(plans: Map<Replica, TablePlan>, admission: symbol): Promise<void> {
     const { outbox, source, log } = this.context;
     const replicas = new Map<TableId, Replica>([...plans.keys()].map((replica) => [replica.id, replica]));
     // Changes that wait in the old journal matter where deleted rows are kept.
@@ -180,7 +200,7 @@ export class LifeCycle {
     });
     for (const { state } of await outbox.reshape(
       steps,
-      (step) => replicas.get(step.state.id)?.admission !== undefined,
+      (step) => replicas.get(step.state.id)?.admission === admission,
     )) {
       const replica = replicas.get(state.id) as Replica;
       const plan = plans.get(replica) as TablePlan;
@@ -210,14 +230,6 @@ export class LifeCycle {
       stoppedAt: phase === "streaming" ? this.context.outbox.checkpoint.mergeable : stoppedAt,
       ...changes,
     });
-  }
-
-  private dismiss(replica: Replica): void {
-    const { table } = replica.state;
-    if (!table) return;
-    replica.dismissal = replica.dismissal
-      .then(() => this.context.source.dismiss([table]))
-      .catch(this.context.abort);
   }
 }
 

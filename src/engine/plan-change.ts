@@ -16,6 +16,8 @@ export function workFor(
   plan: TablePlan,
 ): "none" | "alter" | "repair" | "load" {
   if (!table || !target || !rules || !same(frame(target), frame(plan.target))) return "load";
+  // An archive may hold rows and values that a plain copy must not.
+  if (target.archive && !plan.target.archive) return "load";
   const existed = new Set(table.columns.map(({ id }) => id));
   const exists = new Set(plan.selection.table.columns.map(({ id }) => id));
   const before = new Map(target.columns.map(({ id, type }) => [id, [type, rules.masks[id]]]));

@@ -12,12 +12,13 @@ import type { Job, Replica } from "./replica.ts";
 /**
  * Brings a keyed table into line with its filter by moving only the rows that differ: it reads the
  * matching keys, re-reads those that are not held, and at the end removes held keys that it never met.
+ * An archive keeps the rows that the source has deleted. There, a second pass over all the source's
+ * keys re-reads those that are held and were not met.
  */
 export class Repair implements Job {
   /** Keys that match, or that the stream has settled meanwhile. */
   private readonly met = new KeySet();
-  /** In an archive: keys that the source has at all. Rows that it has deleted are there to stay. */
-  private readonly existing?: KeySet;
+
   private pass: "matching" | "existing" = "matching";
   private cursor?: string;
 
@@ -26,16 +27,14 @@ export class Repair implements Job {
     private readonly replica: Replica,
     /** Keys to read again although they are held. */
     private readonly differing?: KeySet,
-  ) {
-    if (this.plan.target.archive) this.existing = new KeySet();
-  }
+  ) {}
 
   private get plan(): TablePlan {
     return this.replica.plan as TablePlan;
   }
 
   async round(milliseconds: number): Promise<boolean> {
-    const { context, replica, plan, existing } = this;
+    const { context, replica, plan } = this;
     const { table, key, filter } = plan.selection;
     const selection: Selection = {
       table,
@@ -55,8 +54,9 @@ export class Repair implements Job {
       const wanted: number[] = [];
       for (let row = 0; row < batch.rows; row++) {
         const hash = hasher.hash(keys, row);
-        if (this.pass === "existing") existing?.add(hash);
-        else {
+        if (this.pass === "existing") {
+          if (replica.held?.has(hash) && !this.met.has(hash)) wanted.push(row);
+        } else {
           this.met.add(hash);
           if (replica.held?.has(hash) ? this.differing?.has(hash) : adds) wanted.push(row);
         }
@@ -65,7 +65,7 @@ export class Repair implements Job {
       this.cursor = cursor ?? this.cursor;
       done = progress === 1;
     }
-    if (!done || !existing || this.pass === "existing") return done;
+    if (!done || !plan.target.archive || !filter || this.pass === "existing") return done;
     this.pass = "existing";
     this.cursor = undefined;
     return false;
@@ -78,6 +78,17 @@ export class Repair implements Job {
 
   async finish(): Promise<void> {
     const { context, replica, plan } = this;
+    if (!plan.target.archive) await this.removeUnmet();
+    if (replica.plan !== plan) return;
+    if (!plan.selection.filter) replica.held = undefined;
+    // The flag falls in the same commit that makes those rows count.
+    context.outbox.update({ sequence: context.outbox.sequence });
+    record(context, replica, { repairing: undefined });
+    context.log.info({ table: replica.id }, "repaired");
+  }
+
+  private async removeUnmet(): Promise<void> {
+    const { context, replica, plan } = this;
     const { target } = plan;
     const hasher = RowHasher.ofKeys(target);
     const extra: Batch[] = [];
@@ -86,7 +97,7 @@ export class Repair implements Job {
         const builder = new BatchBuilder(keys.width);
         for (let row = 0; row < keys.rows; row++) {
           const hash = hasher.hash(keys, row);
-          if (this.met.has(hash) || this.existing?.has(hash) === false) continue;
+          if (this.met.has(hash)) continue;
           replica.held?.delete(hash);
           builder.addRow(Op.Leave);
           for (let column = 0; column < keys.width; column++)
@@ -101,11 +112,5 @@ export class Repair implements Job {
       context.outbox.addChanges(replica.id, spreadColumns(keys, target.key, target.columns.length));
       await context.outbox.room();
     }
-    if (replica.plan !== plan) return;
-    if (!plan.selection.filter) replica.held = undefined;
-    // The flag falls in the same commit that makes those rows count.
-    context.outbox.update({ sequence: context.outbox.sequence });
-    record(context, replica, { repairing: undefined });
-    context.log.info({ table: replica.id }, "repaired");
   }
 }

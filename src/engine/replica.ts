@@ -38,6 +38,8 @@ export class Replica {
   horizon = 0;
   /** Stands for the attempt to start a load that is under way. An earlier attempt gives way to it. */
   admission?: symbol;
+  /** The source's log may carry it. An earlier session may have ended before it could see to that. */
+  enlisted = true;
   dismissal: Promise<void> = Promise.resolve();
   /** How often it has failed with no problem in sight, and when to try again. */
   failures = 0;
@@ -51,6 +53,11 @@ export class Replica {
 
   get id(): TableId {
     return this.state.id;
+  }
+
+  /** It is not replicated, nor about to be. */
+  get stopped(): boolean {
+    return !this.admission && (this.state.phase === "failed" || this.state.phase === "removed");
   }
 
   /** Stops taking changes. */

@@ -24,6 +24,7 @@ export class Roster {
       context,
       () => this.rules,
       (only) => survey(this.surveyor(this.rules), only),
+      this.replicas,
     );
   }
 
@@ -57,6 +58,7 @@ export class Roster {
       }
     }
     this.lifeCycle.load([...toLoad, ...this.enrol(candidates.keys())]);
+    this.lifeCycle.dismiss([...this.replicas.values()]);
   }
 
   /** Takes in new tables that match a pattern, and gives failed ones another try if it is time, or `now`. */
@@ -99,14 +101,12 @@ export class Roster {
     return [...ids]
       .filter((id) => !this.has(id))
       .map((id) => {
-        const earlier = this.replicas.get(id);
+        const replica =
+          this.replicas.get(id) ??
+          new Replica({ id, phase: "new", addedAt: 0, generation: 0 }, this.countsOf(id));
         // A table that comes back within a second still needs a journal name of its own.
-        const addedAt = Math.max(Math.floor(Date.now() / 1000), (earlier?.state.addedAt ?? 0) + 1);
-        const replica = new Replica(
-          { ...earlier?.state, id, phase: "new", addedAt, generation: 0 },
-          this.countsOf(id),
-        );
-        if (earlier) replica.dismissal = earlier.dismissal;
+        const addedAt = Math.max(Math.floor(Date.now() / 1000), replica.state.addedAt + 1);
+        replica.state = { ...replica.state, phase: "new", addedAt, generation: 0 };
         this.replicas.set(id, replica);
         return replica;
       });

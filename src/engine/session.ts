@@ -58,12 +58,8 @@ export class Session {
       columns: (table) => this.roster.replicas.get(table)?.plan?.target.columns,
       rejected: (table, error) => {
         const replica = this.roster.replicas.get(table);
-        if (
-          !replica ||
-          (replica.state.phase === "failed" && replica.state.stoppedAt === 0 && !replica.admission)
-        ) {
-          throw error;
-        }
+        // Nothing of it is left to leave out, so trying again would never end.
+        if (!replica || (replica.stopped && replica.state.stoppedAt === 0)) throw error;
         this.roster.lifeCycle.fail(replica, error, "rejected");
       },
     });
@@ -197,6 +193,8 @@ export class Session {
     for (const replica of this.ahead) if (replica.horizon <= agenda.passed) this.ahead.delete(replica);
     const settled =
       this.firstHorizon <= agenda.passed && ![...this.ahead].some(({ state }) => state.phase === "streaming");
+    // A re-read that found no row wrote none. A number left unused tells the next start that the journal is ahead.
+    if (!settled && outbox.sequence === outbox.checkpoint.mergeable) outbox.sequence++;
     const { sequence, checkpoint } = outbox;
     outbox.update({
       position: position ?? checkpoint.position,

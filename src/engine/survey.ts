@@ -1,6 +1,6 @@
 import type { PlanContext, Rules, TablePlan } from "../filter/plan.ts";
 import type { Destination } from "../model/destination.ts";
-import { RowsiftError, stoppedTable } from "../model/errors.ts";
+import { hasCode, RowsiftError, stoppedTable } from "../model/errors.ts";
 import type { Catalogue, CatalogueEntry, Source } from "../model/source.ts";
 import type { TableState } from "../model/state.ts";
 import { type TableId, tableId } from "../model/table.ts";
@@ -46,7 +46,7 @@ export async function survey(surveyor: Surveyor, only?: (id: TableId) => boolean
       if (!earlier) refuseEscape(plan, surveyor, catalogue);
       candidate.plan = plan;
     } catch (error) {
-      if (!stoppedTable(error)) throw error;
+      if (!stoppedTable(error) && !hasCode(error, "TABLE_BUSY")) throw error;
       candidate.problem = error as RowsiftError;
     }
   }
@@ -74,7 +74,7 @@ export function refuseBadConfig(surveyor: Surveyor, found: Survey): void {
     if (!state) {
       if (problem.usage || hopeless || rules.names(table, catalogue.defaultSchema)) throw problem;
     } else if (
-      problem.usage &&
+      (problem.usage || problem.retry) &&
       state.error?.code !== problem.code &&
       !rulesUnchanged(state, rules, planning)
     ) {

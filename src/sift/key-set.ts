@@ -5,6 +5,8 @@ const SHARDS = 64;
 const FIRST_SLOTS = 8;
 /** Growth by half from this fill leaves at least 0.5, which is 24 bytes a key. */
 const MOST_FILL = 0.75;
+/** 32 bytes a key. Below it a shard shrinks by a third. */
+const LEAST_FILL = 0.375;
 
 const EMPTY = new Int32Array(0);
 
@@ -26,7 +28,8 @@ export class KeySet {
   /** True if it was not there. */
   add(hash: Hash): boolean {
     const shard = hash[1] & (SHARDS - 1);
-    if (this.counts[shard] * 3 >= this.shards[shard].length * MOST_FILL) this.grow(shard);
+    const capacity = this.shards[shard].length / 3;
+    if (this.counts[shard] >= capacity * MOST_FILL) this.resize(shard, capacity * 1.5);
     const slots = this.shards[shard];
     const at = find(slots, hash[0], hash[1], hash[2] || 1);
     if (slots[at + 2] !== 0) return false;
@@ -55,6 +58,9 @@ export class KeySet {
     slots[hole + 2] = 0;
     this.counts[shard]--;
     this.size--;
+    const capacity = span / 3;
+    if (capacity > FIRST_SLOTS && this.counts[shard] < capacity * LEAST_FILL)
+      this.resize(shard, capacity / 1.5);
     return true;
   }
 
@@ -64,9 +70,9 @@ export class KeySet {
     this.size = 0;
   }
 
-  private grow(shard: number): void {
+  private resize(shard: number, capacity: number): void {
     const old = this.shards[shard];
-    const slots = new Int32Array(3 * Math.max(FIRST_SLOTS, Math.ceil(old.length / 2)));
+    const slots = new Int32Array(3 * Math.max(FIRST_SLOTS, Math.ceil(capacity)));
     for (let from = 0; from < old.length; from += 3) {
       if (old[from + 2] === 0) continue;
       const at = find(slots, old[from], old[from + 1], old[from + 2]);

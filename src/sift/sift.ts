@@ -19,6 +19,8 @@ export interface Sieve {
   held?: KeySet;
   /** A load is being caught up with, so no stored value can be relied on, and every change counts. */
   loading: boolean;
+  /** It may hold rows that the stream has not kept up to date. */
+  outdated: boolean;
   tally: Tally;
 }
 
@@ -57,13 +59,18 @@ function siftByKey(
   emitted: number[],
   reread: number[],
 ) {
-  const { plan, held, loading, tally } = sieve;
+  const { plan, held, loading, outdated, tally } = sieve;
   const { key, columns, table } = plan.selection;
   const { ops } = batch;
   const [inserts, updates, deletes] = allowed(plan, loading);
   // An unknown cell may stand for the stored value only if that is sure to be there, and current.
   const storedIsCurrent =
-    !loading && plan.load && inserts && updates && !columns.some((column) => table.columns[column].unlogged);
+    !loading &&
+    !outdated &&
+    plan.load &&
+    inserts &&
+    updates &&
+    !columns.some((column) => table.columns[column].unlogged);
   const hashOf = RowHasher.ofKeys(plan.target).hashAll(
     held ? plan.deliverKeys(batch) : sliceRows(batch, 0, 0),
   );
