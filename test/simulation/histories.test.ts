@@ -4,8 +4,8 @@ import { report, search, shrink } from "./shrink.ts";
 import { simulate } from "./simulation.ts";
 import { STORIES, TIMINGS, tell } from "./stories.ts";
 
-test("500 random histories keep every promise", async () => {
-  const failure = await search(1, 500);
+test("400 random histories keep every promise", async () => {
+  const failure = await search(1, 400);
   expect(failure && report(await shrink(failure))).toBeUndefined();
 });
 

@@ -24,7 +24,7 @@ async function brokenPromise({ story }: Mutant, options: Options) {
   return undefined;
 }
 
-test.for(MUTANTS)("the simulation fails without this rule: $rule", async (mutant) => {
+test.for(MUTANTS)("the simulation fails without: $rule", async (mutant) => {
   expect(mutant.breaks).toContain(await brokenPromise(mutant, await load(mutant)));
 });
 

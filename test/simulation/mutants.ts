@@ -48,7 +48,7 @@ export const MUTANTS: Mutant[] = [
   },
   {
     rule: "during a load every unknown cell is re-read",
-    edits: [["sift/sift.ts", "!loading && !outdated", "!outdated"]],
+    edits: [["sift/sift.ts", "!loading &&", ""]],
     breaks: WRONG_ROWS,
   },
   {
@@ -65,6 +65,7 @@ export const MUTANTS: Mutant[] = [
   {
     rule: "a horizon outlives a crash",
     edits: [["engine/session.ts", "this.firstHorizon = horizon", "this.firstHorizon = 0"]],
+    story: "found nothing",
     breaks: ["whole transactions"],
   },
   {
@@ -134,7 +135,7 @@ export const MUTANTS: Mutant[] = [
   },
   {
     rule: "an archive's rows are not trusted until they are repaired after a load",
-    edits: [["sift/sift.ts", "&& !outdated", ""]],
+    edits: [["sift/sift.ts", "!outdated &&", ""]],
     story: "present values",
     breaks: WRONG_ROWS,
   },
