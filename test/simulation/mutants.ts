@@ -53,7 +53,7 @@ export const MUTANTS: Mutant[] = [
   },
   {
     rule: "a row that enters with an unknown cell is re-read",
-    edits: [["sift/sift.ts", "(!held || held.has(hasher.hash(keys, row)))", "true"]],
+    edits: [["sift/sift.ts", "(!held || held.has(hashOf(row)))", "true"]],
     breaks: WRONG_ROWS,
   },
   {
@@ -70,13 +70,7 @@ export const MUTANTS: Mutant[] = [
   },
   {
     rule: "only a held key is deleted",
-    edits: [
-      [
-        "sift/sift.ts",
-        "held && !held.delete(hasher.hash(keys, row))",
-        "held?.delete(hasher.hash(keys, row)) && false",
-      ],
-    ],
+    edits: [["sift/sift.ts", "held && !held.delete(hashOf(row))", "held?.delete(hashOf(row)) && false"]],
     breaks: ["no leak"],
   },
   {
