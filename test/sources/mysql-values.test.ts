@@ -3,31 +3,20 @@ import { describe, expect, test } from "vitest";
 import type { Cell } from "../../src/model/batch.ts";
 import { batchOf } from "../../src/model/batch-builder.ts";
 import { changesIn, rowsOf } from "./follower.ts";
-import { SAMPLES } from "./mysql/samples.ts";
+import { LENIENT, randomRows, SEED, samplesFor, wideTable } from "./mysql/samples.ts";
 import { BOTH, followed, MYSQL, prepared } from "./mysql/support.ts";
 
-const seed = Number(process.env.ROWSIFT_TEST_SEED ?? 1);
-const LENIENT = "set sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'";
 const ROWS = 150;
 
 const byId = (rows: Cell[][]) => rows.toSorted(([a], [b]) => Number(a) - Number(b));
 
 describe.each(BOTH)("$flavor", (server) => {
-  const samples = SAMPLES.filter(({ only = server.flavor }) => only === server.flavor);
+  const samples = samplesFor(server.flavor);
 
   test("random values of every type are the server's own, from the log and from reads", async () => {
-    const columns = samples.map(({ type }, n) => `c${n} ${type}`);
     // One wide table also tests the log's lists of signs, character sets and labels.
-    const { database, follower, source, selection, table } = await followed(
-      server,
-      `${LENIENT}; create table t (id int primary key, ${columns}) engine MyISAM`,
-    );
-    const values = samples.map(({ values }, n) =>
-      fc.sample(fc.option(values, { nil: "null", freq: 20 }), { seed: seed * 1000 + n, numRuns: ROWS }),
-    );
-    for (let id = 0; id < ROWS; id++) {
-      await database.run(`insert into t values (${id}, ${values.map((column) => column[id])})`);
-    }
+    const { database, follower, source, selection, table } = await followed(server, wideTable(samples));
+    for (const row of randomRows(samples, 0, ROWS)) await database.run(`insert into t values ${row}`);
     const streamed = changesIn(await follower.drain()).map(([, ...row]) => row);
     const read = byId(await follower.read(selection));
 
@@ -102,7 +91,7 @@ describe.each(BOTH)("$flavor", (server) => {
     const keys = samples.filter(({ type }) => !/text|blob|json|geometry|compressed/.test(type));
     const { database, follower, source } = await prepared(server, LENIENT);
     for (const [n, { type, values }] of keys.entries()) {
-      const rows = fc.sample(values, { seed, numRuns: 30 }).map((value) => `(${value})`);
+      const rows = fc.sample(values, { seed: SEED, numRuns: 30 }).map((value) => `(${value})`);
       // The second column takes each table past one range.
       await database.run(`create table t${n} (k ${type.replace(" null", "")}, n int, primary key (k, n));
         insert ignore into t${n} values ${rows.flatMap((row) => Array.from({ length: 70 }, (_, twin) => row.replace(/\)$/, `, ${twin})`)))}`);

@@ -70,7 +70,8 @@ export function parseSourceType(sourceType: string): SourceType {
   const outdated = /^(time|datetime|timestamp)\b.*\/\*/.test(sourceType);
   return {
     name,
-    size: Number(size),
+    // MariaDB lets a compressed VARCHAR hold more characters than it declares.
+    size: /^var.*COMPRESSED/.test(sourceType) ? 0 : Number(size),
     scale: Number(scale),
     unsigned: / unsigned( zerofill)?$/.test(sourceType),
     charset: collation?.split("_")[0],

@@ -1,6 +1,9 @@
 import fc from "fast-check";
 import type { MysqlFlavor } from "../../../tools/servers/index.ts";
 
+export const SEED = Number.parseInt(process.env.ROWSIFT_TEST_SEED ?? "1", 10);
+export const LENIENT = "set sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'";
+
 export interface TypeSample {
   type: string;
   /** SQL for a value. */
@@ -117,7 +120,7 @@ const json = fc.letrec<{ value: string }>((tie) => ({
 const group = fc.constantFrom("0", "0", "0", "ffff", "1", "db8", "a0b1");
 const labels = (count: number) => Array.from({ length: count }, (_, n) => `'é${n}'`);
 
-export const SAMPLES: TypeSample[] = [
+const SAMPLES: TypeSample[] = [
   ...integers,
   ...decimals,
   { type: "int(8) zerofill", values: between(0, 99_999), oracle: "v + 0" },
@@ -246,3 +249,26 @@ export const SAMPLES: TypeSample[] = [
   })),
   { type: "varchar(9) collate utf8mb4_uca1400_ai_ci", values: text(9).map(utf8), only: "mariadb" },
 ];
+
+export function samplesFor(flavor: MysqlFlavor): TypeSample[] {
+  return SAMPLES.filter(({ only = flavor }) => only === flavor);
+}
+
+/** Table `t`, with an id and a column for each sample. It is too wide for InnoDB. */
+export function wideTable(samples: TypeSample[]): string {
+  return `${LENIENT}; create table t (id int primary key, ${samples.map(({ type }, n) => `c${n} ${type}`)}) engine MyISAM`;
+}
+
+/** Rows for that table's VALUES. */
+export function randomRows(samples: TypeSample[], firstId: number, count: number): string[] {
+  const columns = samples.map(({ values }, n) =>
+    fc.sample(fc.option(values, { nil: "null", freq: 20 }), {
+      seed: (SEED + firstId) * 1000 + n,
+      numRuns: count,
+    }),
+  );
+  return Array.from(
+    { length: count },
+    (_, row) => `(${firstId + row}, ${columns.map((column) => column[row])})`,
+  );
+}

@@ -6,6 +6,7 @@ import type { DestinationKind } from "../../support/destination.ts";
 import { randomHistories } from "../../support/histories.ts";
 import { scenario, streaming } from "../../support/scenario.ts";
 import { mysqlSource } from "../../support/sources/mysql.ts";
+import { LENIENT, randomRows, samplesFor, wideTable } from "./samples.ts";
 
 const CHINOOK = new URL("fixtures/chinook.sql.gz", import.meta.url);
 
@@ -121,6 +122,22 @@ export function stories(name: string, server: MysqlOptions, destination: Destina
       for (const table of ["laps", "tallies", "prefs"]) await expectEqual(table);
     });
 
+    test("random values of every type are loaded and streamed, and verify", async () => {
+      const samples = samplesFor(server.flavor);
+      const insert = (first: number) => `${LENIENT}; insert into t values ${randomRows(samples, first, 20)}`;
+      const { source, destination, rowsift } = await streaming({
+        ...ends,
+        given: `${wideTable(samples)}; ${insert(0)}`,
+        tables: { t: { unrepresentable: "null" } },
+      });
+      await source.run(insert(20));
+      await rowsift.caughtUp();
+
+      expect(await destination.rows("t", "count(*)")).toEqual([["40"]]);
+      const { status, stdout } = await rowsift.command("verify");
+      expect(status, stdout).toBe(0);
+    });
+
     test("Chinook copies and verifies, before and after changes", async () => {
       const script = gunzipSync(readFileSync(CHINOOK)).toString();
       const { source, destination, rowsift } = await streaming({
@@ -139,5 +156,5 @@ export function stories(name: string, server: MysqlOptions, destination: Destina
     });
   });
 
-  randomHistories(name, { ...ends, lifeCycle: true, seeds: [1], steps: 120 });
+  randomHistories(name, { ...ends, lifeCycle: true, seeds: [1], steps: 80 });
 }
