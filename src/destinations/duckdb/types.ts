@@ -1,12 +1,12 @@
 import type { LogicalType, Storage, ValueTest } from "../../model/types.ts";
-import { hasNoZeroPart, isFiniteNumber } from "../sql/limits.ts";
+import { isCalendarDate, isFiniteNumber } from "../sql/limits.ts";
 
 const TEXT: Storage = { type: { kind: "text" }, name: "VARCHAR" };
 const INTEGERS = { 8: "TINYINT", 16: "SMALLINT", 32: "INTEGER", 64: "BIGINT" };
 
 /** DuckDB's timestamps end in the year 294246, thirty years before PostgreSQL's. */
 const isTimestamp: ValueTest = (bytes, start, end) =>
-  hasNoZeroPart(bytes, start, end) &&
+  isCalendarDate(bytes, start, end) &&
   (bytes[start + 6] !== 0x2d || bytes.toString("latin1", start, start + 6) <= "294246");
 const isFiniteInterval: ValueTest = (bytes, start, end) =>
   end - start < 8 || bytes[end - 1] !== 0x79 || bytes[end - 2] !== 0x74;
@@ -29,7 +29,7 @@ export function store(type: LogicalType): Storage {
     case "binary":
       return { type, name: "BLOB" };
     case "date":
-      return { type, name: "DATE", holds: hasNoZeroPart };
+      return { type, name: "DATE", holds: isCalendarDate };
     case "time":
       return (type.precision ?? 6) > 6 ? TEXT : { type, name: "TIME" };
     case "timestamp":

@@ -1,5 +1,5 @@
 import type { LogicalType, Storage, ValueTest } from "../../model/types.ts";
-import { hasNoZeroPart } from "../sql/limits.ts";
+import { isCalendarDate } from "../sql/limits.ts";
 import { keepsAll } from "../sql/widening.ts";
 
 const INTEGERS = { 16: "smallint", 32: "integer", 64: "bigint", 128: "numeric(20,0)" };
@@ -46,13 +46,13 @@ export function store(type: LogicalType, role: { key: boolean }): Storage {
     case "binary":
       return { type, name: "bytea" };
     case "date":
-      return { type, name: "date", holds: hasNoZeroPart };
+      return { type, name: "date", holds: isCalendarDate };
     case "time":
     case "timestamp":
     case "timestamptz": {
       if ((type.precision ?? 6) > 6) return TEXT;
       const name = type.precision === undefined ? type.kind : `${type.kind}(${type.precision})`;
-      return { type, name, holds: type.kind === "time" ? undefined : hasNoZeroPart };
+      return { type, name, holds: type.kind === "time" ? undefined : isCalendarDate };
     }
     case "json":
       // Values of `json` cannot be compared.

@@ -1,5 +1,5 @@
 import type { LogicalType, Storage, ValueTest } from "../../model/types.ts";
-import { hasNoZeroPart, isFiniteNumber } from "../sql/limits.ts";
+import { isCalendarDate, isFiniteNumber } from "../sql/limits.ts";
 
 const TEXT_BYTES = 16 << 20;
 const BINARY_BYTES = 8 << 20;
@@ -10,7 +10,7 @@ const isShortText: ValueTest = (_bytes, start, end) => end - start <= TEXT_BYTES
 
 /** A year from 1 to 9999: four digits, no era and no infinity. */
 const isCommonDate: ValueTest = (bytes, start, end) =>
-  bytes[start + 4] === HYPHEN && isFiniteNumber(bytes, start, end) && hasNoZeroPart(bytes, start, end);
+  bytes[start + 4] === HYPHEN && isFiniteNumber(bytes, start, end) && isCalendarDate(bytes, start, end);
 const isBeforeMidnight: ValueTest = (bytes, start) => bytes[start] !== 0x32 || bytes[start + 1] !== 0x34;
 
 export function store(type: LogicalType, role: { key: boolean }): Storage {
