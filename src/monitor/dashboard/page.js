@@ -80,7 +80,7 @@ function figureCards({ report, history, now }) {
     [
       "Last merge",
       known(lastMergeAt, (time) => relative(time, now)),
-      nextMergeAt ? `next ${relative(Math.max(nextMergeAt, now), now)}` : "no change waits",
+      nextMergeAt ? `next due ${relative(Math.max(nextMergeAt, now), now)}` : "no change waits",
     ],
   ].map(([title, figure, detail]) =>
     element(
