@@ -2,7 +2,8 @@ import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
 import { withEnvironment } from "../config/environment.ts";
-import { quickConfig } from "../config/load.ts";
+import { configOf } from "../config/load.ts";
+import type { Locate } from "../filter/validate.ts";
 import { RowsiftError } from "../model/errors.ts";
 import type { CatalogueEntry } from "../model/source.ts";
 import type { TableName } from "../model/table.ts";
@@ -65,9 +66,9 @@ ${entries.map(entryLine).join("\n")}
 }
 
 async function readTables(url: string, options: Options) {
-  const written = { source: url, destination: options.to ?? "duckdb:copy.duckdb" };
-  const { source: from, destination: to } = withEnvironment(written, () => "init") as typeof written;
-  const config = quickConfig({ from, to, tables: options.table ?? ["*.*"] });
+  const locate: Locate = ([key]) => (key === "source" ? "init" : key === "destination" ? "--to" : "--table");
+  const ends = withEnvironment({ source: url, destination: options.to ?? "duckdb:copy.duckdb" }, locate);
+  const config = configOf({ ...(ends as object), tables: options.table ?? ["*.*"] }, process.cwd(), locate);
   const faults: RowsiftError[] = [];
   const source = (await loadSource(config, createLog(options)))(new AbortController().signal, (fault) =>
     faults.push(fault),

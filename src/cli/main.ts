@@ -9,6 +9,7 @@ const program = new Command("rowsift")
   .description("Keeps a filtered copy of a database's tables up to date in another database.")
   .version(version)
   .showSuggestionAfterError()
+  .showHelpAfterError("Add --help to see the usage.")
   .addHelpText(
     "after",
     `
@@ -63,6 +64,10 @@ verb("init <source-url>", "write a config from the source's tables")
   .option("--to <url>", "the destination (default: a DuckDB file)")
   .option("--table <name>", "only this table, glob or /regex/; may be repeated", collect)
   .option("--force", "replace the file if it exists")
+  .addHelpText(
+    "after",
+    "\nExample:\n  rowsift init postgres://app:secret@localhost/shop   # the password stays out of the file",
+  )
   .action(async (url, options) => exitWith((await import("./init.ts")).initCommand(url, options)));
 pipelineVerb("check", "test settings, grants, keys and filters; changes nothing")
   .option("--sql", "print the script with which an owner mends what failed")
