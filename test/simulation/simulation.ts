@@ -116,7 +116,12 @@ class Simulation implements World {
     );
 
     const copy = this.warehouse.copies.get(idOf("orders"));
-    if (!this.setup.damage || copy?.state.phase !== "streaming" || copy.target?.archive || this.violation)
+    if (
+      !this.setup.damage ||
+      copy?.state.phase !== "streaming" ||
+      copy.state.target?.archive ||
+      this.violation
+    )
       return;
     const [first, second, ...rest] = copy.rows;
     const damage = { missing: second ? 1 : 0, extra: 1, different: first ? 1 : 0 };

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { parseArgs } from "node:util";
 import { report, search, shrink } from "../../test/simulation/shrink.ts";
 import { simulate } from "../../test/simulation/simulation.ts";
@@ -30,4 +31,13 @@ for (let done = 0; done < count; ) {
   done += part;
   const seconds = Math.round((performance.now() - startedAt) / 1000);
   console.log(`${done} histories from seed ${first} kept every promise (${seconds} s).`);
+}
+
+// With no options, the fault suite follows at its full size.
+if (process.argv.length === 2) {
+  const { status } = spawnSync("node_modules/.bin/vitest", ["run", "--no-file-parallelism", "test/faults"], {
+    stdio: "inherit",
+    env: { ...process.env, ROWSIFT_SOAK: "1" },
+  });
+  process.exit(status ?? 1);
 }
