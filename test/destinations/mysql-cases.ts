@@ -62,6 +62,23 @@ export function mysqlCases(name: string, server: MysqlOptions, crashStride: numb
       await expect(leader.begin(table)).rejects.toMatchObject({ code: "TABLE_DOES_NOT_FIT" });
     });
 
+    test("a merge straight after a load reads each row only a few times", async () => {
+      const leader = await start();
+      const table = leader.target("fresh", { id: INT, note: TEXT }, { metadata: { deleted: "gone" } });
+      const rows = Array.from({ length: 1000 }, (_, id) => [String(id), "a"]);
+      const scanned = async () =>
+        Number((await leader.query("show session status like 'Handler_read_rnd_next'"))[0][1]);
+      await leader.load(table, rows);
+      const before = await scanned();
+      await leader.apply(
+        table,
+        rows.map(([id]): Change => ["update", id, "b"]),
+      );
+      const count = (await scanned()) - before;
+      expect(count).toBeGreaterThan(0);
+      expect(count).toBeLessThan(30 * rows.length);
+    });
+
     test("a second unique index never makes an upsert change another row", async () => {
       const leader = await start();
       await leader.run("create table seats (id int primary key, seat int unique)");

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { createDialect } from "../../src/destinations/postgres/destination.ts";
 import { postgresDestination } from "../support/destinations/postgres.ts";
 import { randomHistories } from "../support/histories.ts";
+import { scenario } from "../support/scenario.ts";
 import { destinationConformance } from "./conformance.ts";
 import { type Change, INT, TEXT } from "./leader.ts";
 
@@ -48,14 +49,6 @@ destinationConformance("PostgreSQL", { database: postgresDestination(), create: 
     ]);
   });
 
-  test("a key under a collation that ignores case is refused", async () => {
-    const leader = await start();
-    await leader.run(`create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-      create table public.names (name text collate caseless primary key)`);
-    const names = leader.target("names", { name: TEXT }, { schema: "public" });
-    await expect(leader.begin(names)).rejects.toMatchObject({ code: "TABLE_DOES_NOT_FIT" });
-  });
-
   test("a large commit that the server refuses halfway stops only its table", async () => {
     const leader = await start();
     const table = leader.target("large", { id: INT, note: TEXT });
@@ -100,4 +93,16 @@ randomHistories("into PostgreSQL", {
   lifeCycle: true,
   seeds: [6],
   steps: 120,
+});
+
+// Not every build of an older version has ICU, which such a collation needs.
+test("a key under a collation that ignores case is refused", async () => {
+  const { destination, rowsift } = await scenario({
+    given: "create table names (name text primary key)",
+    tables: { names: {} },
+    destination: postgresDestination({ version: 18 }),
+  });
+  await destination.run(`create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    create table names (name text collate caseless primary key)`);
+  await expect(rowsift.runOnce()).rejects.toThrow(/is text collate caseless, which cannot keep every value/);
 });

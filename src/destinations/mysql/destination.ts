@@ -80,9 +80,10 @@ export function createDialect({ endpoint, signal }: DestinationOptions): Dialect
     instant: (text) => `'${text}'`,
     createSchema: (schema) => (schema === quoteName(database) ? [] : STANDARD.createSchema(schema)),
     // InnoDB keeps rows in key order, so adding the key afterwards would copy the table.
+    // Persistent statistics lag by seconds, and a table that is taken for empty gets a quadratic join.
     createTable: ({ table, columns, key }) => [
       `create table if not exists ${table} (${[...columns, ...(key.length > 0 ? [keyIndex(key)] : [])].join(", ")})
-       engine = InnoDB row_format = dynamic default character set utf8mb4 collate ${collation}`,
+       engine = InnoDB row_format = dynamic stats_persistent = 0 default character set utf8mb4 collate ${collation}`,
     ],
     addKey: (table, key) => `alter table ${table} add ${keyIndex(key)}`,
     dropKey: (table, index) => `alter table ${table} drop index ${index}`,
