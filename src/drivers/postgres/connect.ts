@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import type { ConnectionOptions } from "node:tls";
 import pg from "pg";
@@ -6,6 +7,7 @@ import { parse, toClientConfig } from "pg-connection-string";
 import type { Endpoint } from "../../model/connector.ts";
 import { RowsiftError } from "../../model/errors.ts";
 import { type Side, sqlState, translateLogin } from "./errors.ts";
+import { type Backend, endAbandoned, Line, OWN_BACKEND } from "./line.ts";
 
 export const APPLICATION_NAME = "rowsift";
 
@@ -15,7 +17,12 @@ const SESSION = `
   set extra_float_digits = 3; set bytea_output = 'hex'; set client_encoding = 'UTF8';
   set standard_conforming_strings = on; set xmloption = content; set array_nulls = on;
   set row_security = off; set jit = off; set default_transaction_isolation = 'read committed';
-  set statement_timeout = 0; set idle_in_transaction_session_timeout = 0; set idle_session_timeout = 0;`;
+  set statement_timeout = 0; set idle_in_transaction_session_timeout = 0; set idle_session_timeout = 0;
+  select set_config('transaction_timeout', '0', false) where current_setting('transaction_timeout', true) <> '0';`;
+/** If this machine vanishes, the server frees our locks in half a minute, not in two hours. */
+const KEEPALIVES =
+  "set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 4;";
+const CONNECT_TIMEOUT_SECONDS = 15;
 
 const TLS_PARAMETERS = ["sslmode", "sslrootcert", "sslcert", "sslkey"] as const;
 type TlsParameters = Partial<Record<(typeof TLS_PARAMETERS)[number], string>>;
@@ -29,9 +36,23 @@ export interface ConnectOptions {
   replication?: boolean;
 }
 
+const lines = new WeakMap<pg.Client, Line>();
+
+export function lineOf(client: pg.Client): Line {
+  return lines.get(client) as Line;
+}
+
 /** Connects as libpq would. An abort ends the attempt; after it, the caller owns the client. */
 export async function connect(options: ConnectOptions): Promise<pg.Client> {
-  const { config, attempts } = configure(options);
+  const { client, backend, timeout } = await open(options);
+  const openAnother = async () => (await open({ ...options, replication: false, setup: "" })).client;
+  lines.set(client, new Line(client, options.endpoint.url, backend, 2 * timeout, openAnother));
+  return client;
+}
+
+/** The client that it returns is cut whenever it has been silent for `timeout` milliseconds. */
+async function open(options: ConnectOptions) {
+  const { config, attempts, timeout } = configure(options);
   let failure: unknown;
   for (const ssl of attempts) {
     options.signal.throwIfAborted();
@@ -42,8 +63,13 @@ export async function connect(options: ConnectOptions): Promise<pg.Client> {
     options.signal.addEventListener("abort", abort);
     try {
       await client.connect();
-      await client.query(SESSION + (options.setup ?? ""));
-      return client;
+      (client.connection.stream as Socket).setTimeout(timeout, abort);
+      const results = await client.query<Backend>(
+        `${SESSION}${KEEPALIVES}${options.setup ?? ""}; ${OWN_BACKEND}`,
+      );
+      // A replication connection takes no statement with parameters.
+      if (!options.replication) await endAbandoned(client, options.endpoint.url);
+      return { client, backend: [results].flat().at(-1)?.rows[0] as Backend, timeout };
     } catch (error) {
       disconnect(client);
       const declinedTls = /does not support SSL/.test((error as Error).message);
@@ -59,6 +85,7 @@ export async function connect(options: ConnectOptions): Promise<pg.Client> {
 /** Fails whatever the client is doing, and does not wait for the server. */
 export function disconnect(client: pg.Client): void {
   client.connection.stream.destroy();
+  lines.get(client)?.cut();
 }
 
 function configure({ endpoint, side, replication }: ConnectOptions) {
@@ -70,16 +97,19 @@ function configure({ endpoint, side, replication }: ConnectOptions) {
       tls[name] = endpoint[name] ?? parameters.get(name) ?? process.env[`PG${name.toUpperCase()}`];
       parameters.delete(name);
     }
+    const seconds = parameters.get("connect_timeout") ?? process.env.PGCONNECT_TIMEOUT;
+    const timeout = 1000 * Math.min(3600, Math.max(0, Math.ceil(Number(seconds))) || CONNECT_TIMEOUT_SECONDS);
     const config: pg.ClientConfig & { replication?: string } = {
       ...toClientConfig(parse(`${address}?${parameters}`)),
       application_name: APPLICATION_NAME,
-      connectionTimeoutMillis: 15_000,
+      connectionTimeoutMillis: timeout,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
       replication: replication ? "database" : undefined,
     };
     return {
       config,
+      timeout,
       attempts: config.host?.startsWith("/") ? [false] : tlsAttempts(tls, endpoint.directory),
     };
   } catch (error) {

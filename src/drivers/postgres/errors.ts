@@ -68,6 +68,13 @@ export function translateLogin(error: unknown, side: Side, config: pg.ClientConf
       remedy: `Correct the name after the last slash of the ${side} URL.`,
     });
   }
+  if (state === "42704" && message.includes("idle_session_timeout")) {
+    return new RowsiftError({
+      code: "VERSION_UNSUPPORTED",
+      cause: `rowsift needs PostgreSQL 14 or later, and ${server} is older.`,
+      remedy: "Upgrade the server.",
+    });
+  }
   if (state !== undefined) {
     return new RowsiftError({
       code: "LOGIN_FAILED",

@@ -14,6 +14,9 @@ export class Pool {
   }
 
   async borrow(): Promise<pg.Client> {
+    if (this.closed) throw connectionLost(this.options.side);
+    // The server or a firewall may have closed one while it was idle.
+    while (this.idle.at(-1)?.connection.stream.destroyed) this.all.delete(this.idle.pop() as pg.Client);
     const client = this.idle.pop() ?? (await connect(this.options));
     if (this.closed) {
       disconnect(client);

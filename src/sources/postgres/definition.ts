@@ -86,7 +86,7 @@ export function defineTable(
       ]),
     ),
     spellings: facts.spellings ?? {},
-    membership: (facts.memberships ?? []).map((each) => each.id).join(),
+    membership: (facts.memberships ?? []).map((each) => `${each.id}/${each.version}`).join(),
     restriction,
   };
   return {

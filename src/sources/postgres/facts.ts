@@ -31,6 +31,8 @@ export interface MembershipFacts {
   publication: string;
   /** Differs if the table has left the publication and come back. */
   id: string;
+  /** Differs if the publication's options were changed, even if they were changed back. */
+  version: string;
   complete: boolean;
   inserts: boolean;
   viaRoot: boolean;
@@ -55,6 +57,10 @@ export interface TableFacts {
   spellings: Record<string, string> | null;
   memberships: MembershipFacts[] | null;
 }
+
+/** Whether index `i` gives table `m` its key. */
+export const IDENTITY_INDEX = `i.indisvalid and i.indimmediate
+  and case m.relreplident when 'i' then i.indisreplident when 'n' then false else i.indisprimary end`;
 
 /**
  * Yields `oid` and `facts` for the tables in $1, given the publications' names in $2.
@@ -89,9 +95,9 @@ export function factsQuery(version: number): string {
           'key', (
             select json_agg(a.attname order by k.place)
             from pg_index i, unnest(i.indkey::int2[]) with ordinality k(number, place), pg_attribute a
-            where i.indrelid = m.oid and i.indisvalid and i.indimmediate and k.place <= i.indnkeyatts
+            where i.indrelid = m.oid and k.place <= i.indnkeyatts
               and a.attrelid = m.oid and a.attnum = k.number
-              and case m.relreplident when 'i' then i.indisreplident when 'n' then false else i.indisprimary end),
+              and ${IDENTITY_INDEX}),
           'backfilled', (
             select json_agg(a.attname order by a.attnum) from pg_attribute a
             where a.attrelid = m.oid and a.atthasmissing))
@@ -112,7 +118,7 @@ export function factsQuery(version: number): string {
         where t.oid = used.oid and not a.attisdropped group by t.oid) s(oid, spelling)),
     'memberships', (
       select json_agg(json_build_object(
-        'publication', p.pubname, 'id', coalesce(whole.oid, r.oid)::text,
+        'publication', p.pubname, 'id', coalesce(whole.oid, r.oid)::text, 'version', p.xmin::text,
         'complete', p.pubinsert and p.pubupdate and p.pubdelete and p.pubtruncate, 'inserts', p.pubinsert,
         'viaRoot', p.pubviaroot, 'generated', coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false),
         'columns', case when whole.oid is null then to_jsonb(r) -> 'prattrs' end,

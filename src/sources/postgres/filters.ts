@@ -71,9 +71,18 @@ export async function evaluate(
   return Uint8Array.from(answers ?? "", Number);
 }
 
-/** A row made the filter raise an error, such as a division by zero. */
+/** A row made the filter raise an error, such as a division by zero, or cannot be read at all. */
 export function filterFailed(error: unknown, table: Table): RowsiftError | undefined {
   const state = sqlState(error);
+  // Invalid text, a limit of the server's, or damaged data. None of them concerns the other tables.
+  if (/^(22021|22P05|54|XX)/.test(state ?? "")) {
+    return new RowsiftError({
+      code: "READ_FAILED",
+      scope: { table: table.id },
+      cause: `The source could not read a row of ${table.id} (SQLSTATE ${state}).`,
+      remedy: "The server's log has the reason. Mend the row, or exclude the column.",
+    });
+  }
   if (!/^(2|3|42|P0|0A)/.test(state ?? "")) return undefined;
   return new RowsiftError({
     code: "FILTER_FAILED",

@@ -6,6 +6,7 @@ import type { Log } from "../../model/connector.ts";
 import { hasCode, RowsiftError, stoppedTable, tableBusy } from "../../model/errors.ts";
 import type { Table, TableId, TableName } from "../../model/table.ts";
 import { fingerprintOf } from "./definition.ts";
+import { IDENTITY_INDEX } from "./facts.ts";
 
 /**
  * The two publications that rowsift makes. Neither has a row filter or a column list, and a table
@@ -74,6 +75,27 @@ export class OwnPublications {
     }
   }
 
+  /** Unpublishes tables whose updates now fail, as they or a partition have no identity. One try each. */
+  async removeUnidentified(): Promise<void> {
+    const tables = await this.pool.query<TableName>(
+      `with recursive tree(root, oid) as (
+         select r.prrelid, r.prrelid from pg_publication p join pg_publication_rel r on r.prpubid = p.oid
+         where p.pubname = $1
+         union all select tree.root, i.inhrelid from tree join pg_class c using (oid)
+         join pg_inherits i on i.inhparent = tree.oid where c.relkind = 'p')
+       select distinct n.nspname as schema, c.relname as name
+       from tree join pg_class m using (oid)
+       join pg_class c on c.oid = tree.root join pg_namespace n on n.oid = c.relnamespace
+       where m.relkind = 'r' and m.relreplident <> 'f'
+         and not exists (select from pg_index i where i.indrelid = m.oid and ${IDENTITY_INDEX})`,
+      [this.names[0]],
+    );
+    for (const table of tables) {
+      // The next look finds it again, unless someone else has removed it.
+      await this.pool.query(alteration(this.names[0], "drop", table)).catch(() => {});
+    }
+  }
+
   /** By OID, as a table may have been renamed. */
   private members(tables: Table[]) {
     return this.pool.query<TableName & { oid: number; publication: string }>(
@@ -105,8 +127,7 @@ export class OwnPublications {
     };
     for (;;) {
       try {
-        const sql = `alter publication ${quoteName(publication)} ${verb} table only ${quoteTable(name)}`;
-        await this.pool.query(sql, [], explain);
+        await this.pool.query(alteration(publication, verb, name), [], explain);
         return;
       } catch (error) {
         if (!hasCode(error, "TABLE_BUSY")) throw error;
@@ -114,6 +135,10 @@ export class OwnPublications {
       }
     }
   }
+}
+
+function alteration(publication: string, verb: "add" | "drop", table: TableName): string {
+  return `alter publication ${quoteName(publication)} ${verb} table only ${quoteTable(table)}`;
 }
 
 /** A transaction that was writing when its table was published streams only its later rows. */

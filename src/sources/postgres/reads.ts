@@ -13,6 +13,7 @@ import type { CatalogueReader } from "./catalogue.ts";
 import { fingerprintOf } from "./definition.ts";
 import { continues, sameColumns } from "./difference.ts";
 import { filterFailed } from "./filters.ts";
+import { GiveWay } from "./give-way.ts";
 import { CURRENT_SNAPSHOT, Snapshot } from "./snapshot.ts";
 
 const READERS = Math.min(4, Math.max(2, availableParallelism()));
@@ -47,12 +48,17 @@ export class Reads {
   ) {}
 
   async count(selection: Selection): Promise<number> {
-    const [{ count }] = await this.pool.query<{ count: string }>(
-      `select count(*) ${from(selection)}`,
-      [],
-      (error) => explain(error, selection.table),
+    let giveWay: GiveWay | undefined;
+    const { rows } = await this.pool.use(
+      (client) => {
+        giveWay = new GiveWay(this.pool, client);
+        return client
+          .query<{ count: string }>(`select count(*) ${from(selection)}`)
+          .finally(() => giveWay?.stop());
+      },
+      (error) => explain(error, selection.table, giveWay),
     );
-    return Number(count);
+    return Number(rows[0].count);
   }
 
   async *ranges(selection: Selection, round: Round): AsyncGenerator<Chunk> {
@@ -139,6 +145,7 @@ export class Reads {
   private async *scan({ selection, condition, files, onSnapshot }: Scan): AsyncGenerator<Batch> {
     const { table, columns } = selection;
     const client = await this.pool.borrow();
+    const giveWay = new GiveWay(this.pool, client);
     let sound = false;
     try {
       const now = await this.begin(client, table);
@@ -157,9 +164,10 @@ export class Reads {
       await client.query("commit");
       sound = true;
     } catch (error) {
-      throw translate(explain(error, table) ?? error, "source");
+      throw translate(explain(error, table, giveWay) ?? error, "source");
     } finally {
-      this.pool.giveBack(client, sound);
+      giveWay.stop();
+      this.pool.giveBack(client, sound && !giveWay.gaveWay);
     }
   }
 
@@ -206,9 +214,9 @@ function keyCondition({ table, key }: Selection, keys: Batch, first: number, end
   return `(${names.join()}) in (select ${typed.join()} from (values ${rows.join()}) as wanted)`;
 }
 
-function explain(error: unknown, table: Table): unknown {
+function explain(error: unknown, table: Table, giveWay?: GiveWay): unknown {
   const state = sqlState(error);
-  if (state === LOCK_TIMEOUT) return tableBusy(table.id);
+  if (state === LOCK_TIMEOUT || giveWay?.gaveWay) return tableBusy(table.id);
   // The table, its schema or a column is gone, or may no longer be read. A new inspection says which.
   if (["42P01", "3F000", "42703", NO_PRIVILEGE].includes(state ?? "")) return tableChanged(table.id);
   return filterFailed(error, table);

@@ -1,16 +1,27 @@
 import { once } from "node:events";
 import type pg from "pg";
-import { type ConnectOptions, connect, disconnect } from "../../drivers/postgres/connect.ts";
+import { type ConnectOptions, connect, disconnect, lineOf } from "../../drivers/postgres/connect.ts";
 import { COPY_DATA, CopyOut } from "../../drivers/postgres/copy-out.ts";
 import { connectionLost, sqlState, translate } from "../../drivers/postgres/errors.ts";
 import { quoteName, quoteText } from "../../drivers/postgres/quote.ts";
 import { logGap, RowsiftError } from "../../model/errors.ts";
+import { identify, type Lineage } from "./lineage.ts";
 import { formatLsn } from "./lsn.ts";
 
 const STATUS_MILLISECONDS = 1000;
-/** A sender that is busy skipping a large transaction is silent for half its own timeout. */
-const SILENCE_MILLISECONDS = 90_000;
+/** With no timeout, or a long one, a sender would keep the slot for a reader that has vanished. */
+const SETUP = `set lock_timeout = 0;
+  select set_config('wal_sender_timeout', '60s', false)
+  where current_setting('wal_sender_timeout')::interval not between '1ms' and '60s'`;
 const TERMINATE = Buffer.from([0x58, 0, 0, 0, 4]);
+
+/** What to stream, and from which server. */
+export interface Feed {
+  options: ConnectOptions;
+  slot: string;
+  publications: string[];
+  lineage: Lineage;
+}
 
 /** The connection that streams a slot. It keeps itself alive however slowly its frames are taken. */
 export class Replication {
@@ -22,24 +33,30 @@ export class Replication {
 
   private constructor(
     private readonly client: pg.Client,
-    private readonly signal: AbortSignal,
-    private readonly slot: string,
-    publications: string[],
+    private readonly feed: Feed,
+    after: bigint,
     private acknowledged: bigint,
   ) {
-    const names = quoteText(publications.map(quoteName).join(","));
+    const names = quoteText(feed.publications.map(quoteName).join(","));
     this.copy = new CopyOut(
       client,
-      `START_REPLICATION SLOT ${quoteName(slot)} LOGICAL ${formatLsn(acknowledged)} (proto_version '1', publication_names ${names})`,
+      `START_REPLICATION SLOT ${quoteName(feed.slot)} LOGICAL ${formatLsn(after)} (proto_version '1', publication_names ${names})`,
       true,
     );
     this.timer = setInterval(() => this.tick(), STATUS_MILLISECONDS);
-    signal.addEventListener("abort", this.abort);
+    feed.options.signal.addEventListener("abort", this.abort);
   }
 
-  static async start(options: ConnectOptions, slot: string, publications: string[], after: bigint) {
-    const client = await connect({ ...options, replication: true, setup: "set lock_timeout = 0" });
-    return new Replication(client, options.signal, slot, publications, after);
+  static async start(feed: Feed, after: bigint, acknowledged: bigint): Promise<Replication> {
+    const { options, lineage } = feed;
+    const client = await connect({ ...options, replication: true, setup: SETUP });
+    // A failover may have come between `attach` and now. The next attempt looks into it.
+    const now = await identify(client).catch(() => undefined);
+    if (now?.system !== lineage.system || now.timeline !== lineage.timeline || options.signal.aborted) {
+      disconnect(client);
+      throw connectionLost("source");
+    }
+    return new Replication(client, feed, after, acknowledged);
   }
 
   async take(linger: number): Promise<Buffer> {
@@ -77,7 +94,7 @@ export class Replication {
   close(): Promise<void> {
     this.closing ??= (async () => {
       clearInterval(this.timer);
-      this.signal.removeEventListener("abort", this.abort);
+      this.feed.options.signal.removeEventListener("abort", this.abort);
       const socket = this.client.connection.stream;
       if (!socket.destroyed) {
         this.copy.discard();
@@ -91,8 +108,12 @@ export class Replication {
 
   private tick(): void {
     if (this.copy.backedUp) this.copy.heardAt = Date.now();
-    if (Date.now() - this.copy.heardAt > SILENCE_MILLISECONDS) disconnect(this.client);
-    else this.report(true);
+    this.report(true);
+    const line = lineOf(this.client);
+    if (Date.now() - this.copy.heardAt < line.patience) return;
+    // A sender that is skipping a large transaction is silent too.
+    this.copy.heardAt = Date.now();
+    void line.check();
   }
 
   private explain(error: unknown): unknown {
@@ -100,14 +121,14 @@ export class Replication {
     if (state === "55006") {
       return new RowsiftError({
         code: "SLOT_IN_USE",
-        cause: `Another connection is reading slot ${this.slot}.`,
+        cause: `Another connection is reading slot ${this.feed.slot}.`,
         remedy:
           "Stop the other process. If it has crashed, the source frees the slot after wal_sender_timeout.",
         retry: true,
       });
     }
     if (state === "55000" || state === "42704" || state === "58P01") {
-      return logGap(`Slot ${this.slot} can no longer be read: it, its log or its publication is gone.`);
+      return logGap(`Slot ${this.feed.slot} can no longer be read: it, its log or its publication is gone.`);
     }
     return translate(error, "source");
   }

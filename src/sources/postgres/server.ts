@@ -50,7 +50,13 @@ export async function inspectServer(
     tolerate(problem);
   };
   if (server.standby) {
-    refuse("SOURCE_IS_STANDBY", "The source is a standby server.", "Point the source URL at the primary.");
+    throw new RowsiftError({
+      code: "SOURCE_IS_STANDBY",
+      cause: "The source is a standby server.",
+      remedy: "Point the source URL at the primary.",
+      // In a failover, the address can move before the promotion.
+      retry: true,
+    });
   }
   if (server.walLevel !== "logical") {
     refuse(

@@ -87,6 +87,8 @@ export class Slot {
       code: "SLOT_IN_USE",
       cause: `Another connection is reading slot ${this.name}.`,
       remedy: "Stop the process that runs this pipeline, then try again.",
+      // It may be an earlier connection of ours, still waiting to make the slot.
+      retry: true,
     });
   }
 

@@ -1,3 +1,4 @@
+import { connectionLost } from "../../drivers/postgres/errors.ts";
 import { Pool } from "../../drivers/postgres/pool.ts";
 import { quoteName, quoteText } from "../../drivers/postgres/quote.ts";
 import type { Batch } from "../../model/batch.ts";
@@ -17,11 +18,12 @@ import type { Selection, SqlFilter, Table, TableId, TableName } from "../../mode
 import { CatalogueReader } from "./catalogue.ts";
 import { fingerprintOf } from "./definition.ts";
 import { checkFilter, evaluate } from "./filters.ts";
+import { guard } from "./guard.ts";
 import { backlog, preflight } from "./health.ts";
+import { type Lineage, traceLineage } from "./lineage.ts";
 import { formatLsn, logEnd, parseLsn } from "./lsn.ts";
 import { OwnPublications, outwaitWriters } from "./publications.ts";
 import { Reads } from "./reads.ts";
-import { Replication } from "./replication.ts";
 import { Slot } from "./slot.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { Stream } from "./stream.ts";
@@ -29,8 +31,15 @@ import { Watchlist } from "./watchlist.ts";
 
 /** The lock timeout outlasts the second after which an autovacuum gives way. */
 const SETUP = "set lock_timeout = '1500ms'; set synchronous_commit = local; set client_min_messages = error";
-/** The receipt for a slot that the user named and rowsift made. */
-const SLOT_MADE = "slot made";
+const SLOW_SLOT_MILLISECONDS = 3000;
+
+/** What an attachment's receipt holds. */
+interface Receipt {
+  /** Of the stored position. */
+  lineage?: Lineage;
+  /** Then teardown drops the slot even if the user named it. */
+  slotMade?: boolean;
+}
 
 export class PostgresSource implements Source {
   readonly syntax: SqlSyntax = { family: "postgres", quoteName, quoteText };
@@ -43,6 +52,7 @@ export class PostgresSource implements Source {
   /** Tables that have been watched in this form. Their open transactions stream whole, and need no waiting for. */
   private readonly streamed = new Set<string>();
   private held?: { slot: Slot; publications?: OwnPublications };
+  private lineage?: Lineage;
 
   constructor(private readonly options: ConnectorOptions) {
     const { endpoint, signal } = options;
@@ -82,21 +92,36 @@ export class PostgresSource implements Source {
     this.held = this.objects(pipelineId, server.version);
     const { slot, publications } = this.held;
     if (publications) this.catalogue.publications = publications.names;
+    const { lineage: earlier, slotMade } = readReceipt(receipt);
+    const lineage = await traceLineage(
+      this.pool.options,
+      position && earlier && { ...earlier, lsn: parseLsn(position) },
+    );
+    this.lineage = lineage;
     if (position) {
       await slot.expect(parseLsn(position));
       if (publications && (await publications.existing()).length < publications.names.length) {
         throw logGap(`Publication ${publications.names.join(" or ")} is gone.`);
       }
-      return { position, receipt };
+      return { position, receipt: JSON.stringify({ lineage, slotMade }) };
     }
     // The stream looks a publication up as it was at each change, so it must be older than the slot.
     await publications?.create();
+    const notice = setTimeout(
+      () => this.options.log.info({}, "waiting for the source's open transactions to end"),
+      SLOW_SLOT_MILLISECONDS,
+    );
     try {
       const started = await slot.start(server);
-      return { position: formatLsn(started.position), receipt: started.made ? SLOT_MADE : receipt };
+      return {
+        position: formatLsn(started.position),
+        receipt: JSON.stringify({ lineage, slotMade: started.made || slotMade }),
+      };
     } catch (error) {
       for (const name of publications?.names ?? []) await publications?.drop(name).catch(() => {});
       throw error;
+    } finally {
+      clearTimeout(notice);
     }
   }
 
@@ -121,15 +146,15 @@ export class PostgresSource implements Source {
   }
 
   async *follow(after: Position): AsyncGenerator<StreamEvent> {
-    if (!this.held) throw new TypeError("A source must attach before it follows.");
-    const lsn = parseLsn(after);
-    const replication = await Replication.start(
-      this.pool.options,
-      this.held.slot.name,
-      this.catalogue.publications,
-      lsn,
+    if (!this.held || !this.lineage) throw new TypeError("A source must attach before it follows.");
+    const { pool, held, lineage, stream } = this;
+    this.watchlist.senderMissesPartitions = (await this.catalogue.server()).version < 150000;
+    guard(pool, held.publications).catch((error: unknown) => stream.end(error));
+    const { publications } = this.catalogue;
+    yield* stream.events(
+      { options: pool.options, slot: held.slot.name, publications, lineage },
+      parseLsn(after),
     );
-    yield* this.stream.events(replication, lsn);
   }
 
   mark(id: number, options?: { rowsOnly: boolean }): Promise<void> {
@@ -137,7 +162,7 @@ export class PostgresSource implements Source {
   }
 
   acknowledge(position: Position): void {
-    this.stream.replication?.acknowledge(parseLsn(position));
+    this.stream.acknowledge(parseLsn(position));
   }
 
   async *read(selection: Selection, round: Round): AsyncGenerator<Chunk> {
@@ -167,7 +192,7 @@ export class PostgresSource implements Source {
   async teardown({ pipelineId, receipt }: Attachment, { dryRun }: { dryRun: boolean }): Promise<string[]> {
     const { slot, publications } = this.objects(pipelineId, 0);
     const removed: string[] = [];
-    if ((!this.options.endpoint.slot || receipt === SLOT_MADE) && (await slot.exists())) {
+    if ((!this.options.endpoint.slot || readReceipt(receipt).slotMade) && (await slot.exists())) {
       if (!dryRun) await slot.drop();
       removed.push(`slot ${slot.name}`);
     }
@@ -180,7 +205,7 @@ export class PostgresSource implements Source {
 
   async close(): Promise<void> {
     this.pool.close();
-    await this.stream.replication?.close();
+    await this.stream.end(connectionLost("source"));
   }
 
   private objects(pipelineId: string, version: number) {
@@ -194,6 +219,10 @@ export class PostgresSource implements Source {
       publications: endpoint.publication ? undefined : new OwnPublications(this.pool, name, version),
     };
   }
+}
+
+function readReceipt(receipt: string | undefined): Receipt {
+  return JSON.parse(receipt ?? "{}") as Receipt;
 }
 
 function streamedAs(table: Table): string {

@@ -3,7 +3,7 @@ import type { StreamEvent } from "../../model/source.ts";
 import { Turns } from "../../model/wakeup.ts";
 import { formatLsn, logEnd } from "./lsn.ts";
 import { PgoutputDecoder, type Run } from "./pgoutput.ts";
-import type { Replication } from "./replication.ts";
+import { type Feed, Replication } from "./replication.ts";
 import { Visibility } from "./snapshot.ts";
 import type { Watchlist } from "./watchlist.ts";
 
@@ -14,7 +14,9 @@ const ALARM_MILLISECONDS = 1000;
 
 /** Turns the replication connection's frames into events, with marks in their places. */
 export class Stream {
-  replication?: Replication;
+  private replication?: Replication;
+  private acknowledged = 0n;
+  private readonly ended = new AbortController();
   private readonly marks: { id: number; lsn: bigint; rowsOnly: boolean }[] = [];
   private readonly marking = new Turns();
   private recentRuns: Run[][] = [];
@@ -37,8 +39,36 @@ export class Stream {
     return xids.every((xid) => recent.has(xid));
   }
 
-  async *events(replication: Replication, after: bigint): AsyncGenerator<StreamEvent> {
-    this.replication = replication;
+  acknowledge(lsn: bigint): void {
+    if (lsn > this.acknowledged) this.acknowledged = lsn;
+    this.replication?.acknowledge(lsn);
+  }
+
+  /** Hangs up now, even if no one is taking events. Whoever does gets `reason`. */
+  async end(reason: unknown): Promise<void> {
+    this.ended.abort(reason);
+    await this.replication?.close();
+  }
+
+  async *events(feed: Feed, after: bigint): AsyncGenerator<StreamEvent> {
+    this.acknowledge(after);
+    try {
+      for (let position = after; ; ) {
+        this.watchlist.senderOutdated = false;
+        this.replication = await Replication.start(feed, position, this.acknowledged);
+        this.ended.signal.throwIfAborted();
+        this.replication.acknowledge(this.acknowledged);
+        position = yield* this.drain(this.replication, position);
+        await this.replication.close();
+      }
+    } catch (error) {
+      await this.end(error);
+      throw this.ended.signal.reason;
+    }
+  }
+
+  /** Returns the position at which a new connection must take over. */
+  private async *drain(replication: Replication, after: bigint): AsyncGenerator<StreamEvent, bigint> {
     const { watchlist } = this;
     const decoder = new PgoutputDecoder((oid) => watchlist.has(oid));
     const visibility = new Visibility(this.pool);
@@ -72,6 +102,7 @@ export class Stream {
         // While it re-reads log from before our position, the server reports how far it has come.
         if (step.lsn > position) position = step.lsn;
         yield* this.commit(position);
+        if (watchlist.senderOutdated) return position;
       }
     }
   }

@@ -1,5 +1,7 @@
+import { LOCK_TIMEOUT, sqlState } from "../../drivers/postgres/errors.ts";
 import type { Pool } from "../../drivers/postgres/pool.ts";
 import { pickRows, spreadColumns } from "../../model/batch.ts";
+import { hasCode, tableBusy } from "../../model/errors.ts";
 import type { StreamEvent } from "../../model/source.ts";
 import type { Table, TableId } from "../../model/table.ts";
 import type { CatalogueReader } from "./catalogue.ts";
@@ -7,7 +9,6 @@ import { fingerprintOf } from "./definition.ts";
 import { continues, definitionOf, placesOf, sameColumns } from "./difference.ts";
 import { logEnd } from "./lsn.ts";
 import type { Decoded, Step } from "./pgoutput.ts";
-import { refuseToBeSynchronous } from "./server.ts";
 import { CURRENT_SNAPSHOT, type Snapshot } from "./snapshot.ts";
 
 interface Watched {
@@ -26,6 +27,12 @@ export class Watchlist {
   private readonly tables = new Map<number, Watched>();
   /** Those that have not been compared with the catalogue yet. */
   readonly unchecked = new Set<number>();
+  /**
+   * PostgreSQL 14's sender decides once how to publish a table, and ATTACH or DETACH does not change
+   * its mind. So the load of a partitioned table needs a sender that has seen nothing older.
+   */
+  senderMissesPartitions = false;
+  senderOutdated = false;
   private readonly waiting = new Set<Watched>();
   private lastSnapshot?: string;
 
@@ -46,6 +53,7 @@ export class Watchlist {
     this.forget(oid);
     this.tables.set(oid, { table });
     this.unchecked.add(oid);
+    if (this.senderMissesPartitions && fingerprintOf(table).partitioned) this.senderOutdated = true;
   }
 
   unwatch(id: TableId): void {
@@ -65,10 +73,7 @@ export class Watchlist {
   }
 
   async *checkAll(): AsyncGenerator<StreamEvent> {
-    const [{ snapshot, names }] = await this.pool.query<{ snapshot: string; names: string }>(
-      `${CURRENT_SNAPSHOT}, current_setting('synchronous_standby_names') as names`,
-    );
-    refuseToBeSynchronous(names);
+    const [{ snapshot }] = await this.pool.query<{ snapshot: string }>(CURRENT_SNAPSHOT);
     // With no transaction finished since, there can have been no DDL.
     if (snapshot !== this.lastSnapshot) yield* this.check([...this.tables.keys()]);
     this.lastSnapshot = snapshot;
@@ -153,11 +158,17 @@ export class Watchlist {
   private async gainedRows(old: Table, now: Table): Promise<boolean> {
     const added = Object.keys(fingerprintOf(now).files).filter((oid) => !(oid in fingerprintOf(old).files));
     if (added.length === 0) return false;
-    const filled = await this.pool.query(
-      "select from unnest($1::oid[]) oid where pg_relation_size(oid) > 0",
-      [added],
-    );
-    return filled.length > 0;
+    try {
+      // Only of one that was made as a partition can the sender have no older opinion.
+      const sql = `select from pg_inherits i join pg_type t on t.typrelid = i.inhrelid
+        where i.inhrelid = any($1::oid[]) and (pg_relation_size(i.inhrelid) > 0 or $2 and not t.xmin = i.xmin)`;
+      const busy = (error: unknown) => (sqlState(error) === LOCK_TIMEOUT ? tableBusy(old.id) : undefined);
+      return (await this.pool.query(sql, [added, this.senderMissesPartitions], busy)).length > 0;
+    } catch (error) {
+      // A load can wait for someone's lock without holding up the other tables.
+      if (hasCode(error, "TABLE_BUSY")) return true;
+      throw error;
+    }
   }
 
   private giveUp(oid: number, watched: Watched): StreamEvent {
