@@ -1,0 +1,83 @@
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { postgresDestination } from "../support/destinations/postgres.ts";
+import type { Rowsift } from "../support/rowsift.ts";
+import { streaming } from "../support/scenario.ts";
+import { report, sized, TIME_LIMIT } from "./size.ts";
+
+function expectUnderOneGigabyte(rowsift: Rowsift, what: string): void {
+  const kilobytes = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${rowsift.pid}/status`, "utf8"))?.[1]);
+  const megabytes = Math.round((kilobytes * 1024) / 1e6);
+  report(`${what}: ${megabytes} MB at most`);
+  expect(megabytes).toBeLessThan(1000);
+}
+
+test("one huge transaction", TIME_LIMIT, async () => {
+  const rows = sized(50_000, 10_000_000);
+  const { source, rowsift, expectEqual } = await streaming({
+    given: "create table events (id int primary key, level int)",
+    tables: { events: { where: "level > 0" } },
+  });
+
+  await source.run(`insert into events select id, id % 10 from generate_series(1, ${rows}) id`);
+  await rowsift.caughtUp();
+
+  expectUnderOneGigabyte(rowsift, `A transaction of ${rows} rows`);
+  await expectEqual("events", { where: "level > 0", columns: "count(*), sum(id), sum(level)" });
+});
+
+test("one huge value, by load and by stream", TIME_LIMIT, async () => {
+  const bytes = sized(6_400_000, 100_000_000);
+  const insert = (id: number) => `insert into pages values (${id}, repeat(md5('${id}'), ${bytes / 32}))`;
+  const { source, rowsift, expectEqual } = await streaming({
+    given: `create table pages (id int primary key, body text); ${insert(1)}`,
+    tables: { pages: {} },
+  });
+
+  await source.run(insert(2));
+  await rowsift.caughtUp();
+
+  expectUnderOneGigabyte(rowsift, `A value of ${bytes} bytes`);
+  await expectEqual("pages", { columns: "id, md5(body)" });
+});
+
+test("a destination that stalls while the source writes on", TIME_LIMIT, async () => {
+  const [seconds, rows] = sized([1, 2000], [60, 150_000]);
+  const { source, destination, rowsift, expectEqual } = await streaming({
+    given: "create table pages (id int primary key, body text)",
+    tables: { pages: {} },
+    destination: postgresDestination(),
+  });
+
+  // Every commit of rowsift's writes to this table.
+  await destination.run("begin; lock table _rowsift.pipelines");
+  const stall = sleep(seconds * 1000);
+  // The log carries these 10 kB in full, though the table compresses them.
+  await source.run(`insert into pages select id, repeat('x', 10000) from generate_series(1, ${rows}) id`);
+  await stall;
+  await destination.run("commit");
+  await rowsift.caughtUp();
+
+  expectUnderOneGigabyte(rowsift, `A stall of ${seconds} s before ${rows / 100} MB of changes`);
+  await expectEqual("pages", { columns: "count(*), sum(id), sum(octet_length(body))" });
+});
+
+test("many tables", TIME_LIMIT, async () => {
+  const names = Array.from({ length: sized(10, 1000) }, (_, n) => `part_${n}`);
+  const forEach = (sql: (name: string) => string, joint = ";") => names.map(sql).join(joint);
+  const { source, destination, rowsift } = await streaming({
+    given: forEach(
+      (name) =>
+        `create table ${name} (id int primary key, level int); insert into ${name} values (1, 1), (2, 0)`,
+    ),
+    tables: { "public.part_*": { where: "level > 0" } },
+  });
+
+  await source.run(forEach((name) => `update ${name} set level = 1 - level`));
+  await rowsift.caughtUp();
+
+  expectUnderOneGigabyte(rowsift, `${names.length} tables`);
+  const ids = forEach((name) => `(select sum(id) from public.${name})`, ",");
+  expect(await destination.query(`select ${ids}`)).toEqual([names.map(() => "2")]);
+});
