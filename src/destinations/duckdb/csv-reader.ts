@@ -27,6 +27,7 @@ export async function* readCsv(path: string, width: number): AsyncGenerator<Batc
       expectedRows = Math.ceil(batch.rows * 1.1);
       yield batch;
     }
+    if (rest.length > 0) throw malformed();
   } finally {
     await file.close();
   }
@@ -54,14 +55,21 @@ function decode(bytes: Buffer, width: number, expectedRows: number): Batch {
       let byte = bytes[at];
       if (byte === QUOTE) {
         let out = start;
-        for (byte = bytes[++at]; byte !== QUOTE || bytes[++at] === QUOTE; byte = bytes[++at])
+        for (byte = bytes[++at]; byte !== QUOTE || bytes[++at] === QUOTE; byte = bytes[++at]) {
+          if (at >= bytes.length) throw malformed();
           bytes[out++] = byte;
+        }
         lengths[cell] = out - start;
       } else {
         while (byte > COMMA || (byte < COMMA && byte !== NEWLINE)) byte = bytes[++at];
         lengths[cell] = at === start ? NULL : at - start;
       }
+      if (bytes[at] !== (cell === last - 1 ? NEWLINE : COMMA)) throw malformed();
     }
   }
   return index.over(bytes);
+}
+
+function malformed(): RangeError {
+  return new RangeError("A line of CSV is cut short, or has the wrong number of fields.");
 }

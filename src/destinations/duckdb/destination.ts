@@ -36,6 +36,7 @@ export function createDialect({ endpoint, signal, log }: DestinationOptions, spo
     signal,
     log,
   );
+  spool.onEarly = () => file.expectUse();
   return {
     ...STANDARD,
     identifiers: "preserve",

@@ -75,6 +75,11 @@ export class DuckDbFile {
     });
   }
 
+  /** Puts off letting go, which costs a checkpoint, as a write is on its way. */
+  expectUse(): void {
+    if (this.held && this.users === 0) this.timer?.refresh();
+  }
+
   /** False if it has all that it may have. */
   async allowMoreMemory(): Promise<boolean> {
     if (this.megabytes >= MOST_MEMORY_MEGABYTES) return false;

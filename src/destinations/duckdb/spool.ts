@@ -10,6 +10,8 @@ let files = 0;
 
 /** The files through which rows reach DuckDB. Large batches go there early, while DuckDB is busy with the last commit. */
 export class Spool {
+  /** Called for each batch that is written early, and so is about to be appended. */
+  onEarly = () => {};
   private readonly early = new WeakMap<Batch, string>();
   private readonly paths = new Set<string>();
 
@@ -22,6 +24,7 @@ export class Spool {
       times: new Float64Array(),
     };
     this.early.set(standIn, this.write(columns, [rows]));
+    this.onEarly();
     return standIn;
   }
 
