@@ -96,6 +96,10 @@ export class CopyOut {
     let at = this.whole;
     while (at + FRAME_HEADER <= this.filled) {
       const end = frameEnd(slab, at);
+      if (end < at + FRAME_HEADER) {
+        this.socket.destroy(new Error("A frame has an impossible length."));
+        return;
+      }
       if (end > this.filled) break;
       if (slab[at] === READY_FOR_QUERY) {
         this.whole = at;
