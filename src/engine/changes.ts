@@ -73,18 +73,31 @@ export async function readAgain(
       const hash = hasher.hash(keys, row);
       return selection.filter && asked.has(hash) && replica.held?.has(hash);
     });
-    if (missing.length > 0) await dropLeavers(context, replica, plan, pickRows(rows, missing));
+    if (missing.length > 0) {
+      const leaving = await leaversAmong(context, plan, pickRows(rows, missing));
+      ahead ||= leaving.ahead;
+      dropLeavers(context, replica, plan, leaving.batches);
+    }
     await context.outbox.room();
   }
   if (ahead) replica.horizon = context.agenda.horizon();
 }
 
-/** Removes held rows that the filter no longer finds. Where deleted rows are kept, they must be told apart. */
-async function dropLeavers(context: Context, replica: Replica, plan: TablePlan, rows: Batch): Promise<void> {
+/** Of rows that the filter no longer finds, those to remove. Where deleted rows are kept, they must be told apart. */
+async function leaversAmong(
+  context: Context,
+  { selection, target }: TablePlan,
+  rows: Batch,
+): Promise<Lookup> {
+  if (!target.archive && target.metadata.deleted === undefined) return { batches: [rows], ahead: false };
+  const { table, key } = selection;
+  return lookUp(context, { table, key, columns: key }, rows);
+}
+
+function dropLeavers(context: Context, replica: Replica, plan: TablePlan, batches: Batch[]): void {
   const { selection, target } = plan;
-  const keepsDeleted = target.archive || target.metadata.deleted !== undefined;
   const hasher = RowHasher.ofKeys(target);
-  for (const batch of keepsDeleted ? await stillThere(context, selection, rows) : [rows]) {
+  for (const batch of batches) {
     const keys = plan.deliverKeys(batch);
     const held = [...Array(batch.rows).keys()].filter((row) => replica.held?.delete(hasher.hash(keys, row)));
     const leavers = pickRows(batch, held);
@@ -93,11 +106,6 @@ async function dropLeavers(context: Context, replica: Replica, plan: TablePlan, 
     replica.counts.left += leavers.rows;
     journal(context, replica, plan, leavers);
   }
-}
-
-/** The keys of those rows that exist, whether or not they match. */
-async function stillThere(context: Context, { table, key }: Selection, rows: Batch): Promise<Batch[]> {
-  return (await lookUp(context, { table, key, columns: key }, rows)).batches;
 }
 
 async function lookUp({ source }: Context, selection: Selection, rows: Batch): Promise<Lookup> {

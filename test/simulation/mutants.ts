@@ -152,6 +152,12 @@ export const MUTANTS: Mutant[] = [
     breaks: ["no harm"],
   },
   {
+    rule: "the read that tells a leaver from a deleted row has a horizon too",
+    edits: [["engine/changes.ts", "ahead ||= leaving.ahead;", ""]],
+    story: "two re-reads",
+    breaks: ["whole transactions"],
+  },
+  {
     rule: "a gap in the log is never skipped",
     edits: [["engine/session.ts", 'if (phase !== "failed")', "if (false)"]],
     breaks: [...WRONG_ROWS, "exactly once"],

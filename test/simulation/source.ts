@@ -1,22 +1,21 @@
-import { type Batch, type Cell, cellAt, Op, rowAt } from "../../src/model/batch.ts";
+import { type Batch, cellAt, rowAt } from "../../src/model/batch.ts";
 import { batchOf } from "../../src/model/batch-builder.ts";
 import { logGap, tableBusy, tableChanged } from "../../src/model/errors.ts";
 import type { Attachment, Chunk, Position, Round, Source, StreamEvent } from "../../src/model/source.ts";
 import type { Selection, SqlFilter, Table, TableName } from "../../src/model/table.ts";
 import {
-  type Cells,
   type Change,
   type Database,
   type Definition,
   filterOf,
   idOf,
   isKeyed,
-  matches,
   nameOf,
   type Row,
 } from "./database.ts";
 import { type Name, PAGES, TABLES } from "./history.ts";
 import type { Link, World } from "./link.ts";
+import { batchFor, imagesOf, matching, tableOf } from "./wire.ts";
 
 interface Watched {
   selection: Selection;
@@ -57,7 +56,7 @@ export class MemorySource implements Source {
     return this.link.call(() => {
       const tables = TABLES.flatMap((name) => {
         const definition = this.database.latest[name]?.definition;
-        return definition ? [this.describe(name, definition)] : [];
+        return definition ? [tableOf(name, definition, this.world.setup)] : [];
       });
       const entries = tables.filter((table) => selects(table, "public"));
       return {
@@ -74,7 +73,7 @@ export class MemorySource implements Source {
   }
 
   count(selection: Selection) {
-    return this.link.call(() => this.matching(selection, this.rows(selection)).length);
+    return this.link.call(() => matching(selection, this.rows(selection)).length);
   }
 
   attach({ position }: Attachment) {
@@ -151,16 +150,16 @@ export class MemorySource implements Source {
         rows: this.rows(selection).filter((row) => pages === 1 || row.page === page),
         seen: this.database.visible,
       }));
-      const found = this.matching(selection, rows);
+      const found = matching(selection, rows);
       if (random.chance(0.3)) {
-        yield { batch: this.batch(selection, found.splice(0, 1)), progress: page / pages };
+        yield { batch: batchFor(selection, found.splice(0, 1)), progress: page / pages };
         await this.link.wait();
       }
       const watched = this.watched.get(name);
       if (pages === 1 && watched && !round.comparing && this.world.neglect !== "snapshot")
         watched.readUpTo = seen;
       const cursor = pages > 1 ? String(page + 1) : undefined;
-      yield { batch: this.batch(selection, found), cursor, progress: (page + 1) / pages };
+      yield { batch: batchFor(selection, found), cursor, progress: (page + 1) / pages };
       if (Date.now() >= deadline || random.chance(0.5)) return;
     }
   }
@@ -172,7 +171,7 @@ export class MemorySource implements Source {
       const rows = this.rows(selection).filter(({ cells }) => wanted.includes(cells.id));
       const ahead = rows.length < wanted.length || rows.some(({ written }) => written > this.reached);
       return {
-        batches: [this.batch(selection, this.matching(selection, rows))],
+        batches: [batchFor(selection, matching(selection, rows))],
         ahead: ahead && this.world.neglect !== "ahead",
       };
     });
@@ -242,7 +241,7 @@ export class MemorySource implements Source {
         yield { kind: "stale", table };
       } else if (here.version > version) {
         watched.definition = here;
-        yield { kind: "schema", table: this.describe(name, here) };
+        yield { kind: "schema", table: tableOf(name, here, this.world.setup) };
       }
     }
   }
@@ -254,7 +253,9 @@ export class MemorySource implements Source {
       for (const name of TABLES) {
         const watched = this.watched.get(name);
         const rows = watched
-          ? part.flatMap((each) => (each.table === name ? this.images(each, watched) : []))
+          ? part.flatMap((each) =>
+              each.table === name ? imagesOf(each, watched.selection, this.filtersStream) : [],
+            )
           : [];
         if (!watched || rows.length === 0) continue;
         const { columns } = watched.definition;
@@ -268,26 +269,6 @@ export class MemorySource implements Source {
       }
       if (changes.length > 0) await this.link.wait();
     }
-  }
-
-  /** As PostgreSQL logs it: of an old row only the key, and NULL for the rest. */
-  private images({ id, table, old, now, untouched }: Change, { selection }: Watched) {
-    const keyed = isKeyed(table);
-    const filter = this.filtersStream ? filterOf(selection.filter?.sql) : undefined;
-    const image = (op: Op, cells: Cells, time = id) => ({ op, cells, time });
-    if (!old && !now) return [image(Op.Truncate, {})];
-    if (!keyed && filter) {
-      const out = old && matches(filter, old) ? [image(now ? Op.Leave : Op.Delete, old, id - 1)] : [];
-      return [...out, ...(now && matches(filter, now) ? [image(Op.Insert, now)] : [])];
-    }
-    const before = keyed ? { id: old?.id } : (old as Cells);
-    if (!now) return [image(Op.Delete, before)];
-    const moved = old && (!keyed || old.id !== now.id);
-    if (!matches(filter, now))
-      return [...(moved ? [image(Op.Leave, before, id - 1)] : []), image(Op.Leave, { id: now.id })];
-    const cells = { ...now };
-    if (!this.filtersStream) for (const column of untouched) cells[column] = undefined;
-    return [...(moved ? [image(Op.Before, before, id - 1)] : []), image(old ? Op.Update : Op.Insert, cells)];
   }
 
   private async reading<T>(method: string, act: () => T): Promise<T> {
@@ -312,37 +293,6 @@ export class MemorySource implements Source {
 
   private expectUnlocked({ id }: Table): void {
     if ((this.database.lockedUntil.get(nameOf(id)) ?? 0) > Date.now()) throw tableBusy(id);
-  }
-
-  private matching({ filter }: Selection, rows: Row[]): Row[] {
-    const parsed = filterOf(filter?.sql);
-    return rows.filter(({ cells }) => matches(parsed, cells));
-  }
-
-  private batch({ table, columns }: Selection, rows: Row[]): Batch {
-    const cellsOf = ({ cells }: Row): Cell[] =>
-      table.columns.map(({ id }, place) => (columns.includes(place) ? (cells[id] ?? null) : undefined));
-    return batchOf(table.columns.length, rows.map(cellsOf));
-  }
-
-  private describe(name: Name, definition: Definition): Table {
-    const comparison = this.world.setup.judge === "evaluate" ? "source" : "ordered";
-    return {
-      id: idOf(name),
-      schema: "public",
-      name,
-      origin: String(definition.origin),
-      columns: definition.columns.map((column) => ({
-        ...column,
-        type: { kind: "text" },
-        sourceType: "text",
-        comparison,
-      })),
-      stableColumnIds: true,
-      key: isKeyed(name) ? ["id"] : [],
-      oldRows: isKeyed(name) ? "key" : "whole",
-      fingerprint: JSON.stringify(definition),
-    };
   }
 
   private expectRest(method: string): void {

@@ -58,6 +58,17 @@ export const STORIES: Story[] = [
     ],
   },
   {
+    title: "a row that leaves, and is deleted between its two re-reads, tears no transaction",
+    config: { orders: rules({ filter: { columns: ["region", "kind"], values: ["a"] }, deletes: "soft" }) },
+    script: [
+      commit(put(1, "a", { kind: "b" })),
+      "settle",
+      commit(put(1, "b"), put(2, "a")),
+      8,
+      commit({ delete: "orders", key: 1 }),
+    ],
+  },
+  {
     title: "an archive that becomes a plain copy loses its deleted rows",
     config: { orders: rules({ deletes: "ignored" }) },
     script: [
