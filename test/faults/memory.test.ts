@@ -65,7 +65,7 @@ test("a destination that stalls while the source writes on", TIME_LIMIT, async (
 
 test("many tables", TIME_LIMIT, async () => {
   const names = Array.from({ length: sized(10, 1000) }, (_, n) => `part_${n}`);
-  const forEach = (sql: (name: string) => string, joint = ";") => names.map(sql).join(joint);
+  const forEach = (sql: (name: string) => string) => names.map(sql).join(";");
   const { source, destination, rowsift } = await streaming({
     given: forEach(
       (name) =>
@@ -78,6 +78,9 @@ test("many tables", TIME_LIMIT, async () => {
   await rowsift.caughtUp();
 
   expectUnderOneGigabyte(rowsift, `${names.length} tables`);
-  const ids = forEach((name) => `(select sum(id) from public.${name})`, ",");
-  expect(await destination.query(`select ${ids}`)).toEqual([names.map(() => "2")]);
+  for (let first = 0; first < names.length; first += 100) {
+    const some = names.slice(first, first + 100);
+    const ids = some.map((name) => `select id from public.${name}`).join(" union all ");
+    expect(await destination.query(ids)).toEqual(some.map(() => ["2"]));
+  }
 });
