@@ -12,6 +12,7 @@ import logging
 import os
 import re
 import shutil
+import string
 import sys
 import tempfile
 import time
@@ -34,7 +35,7 @@ duckdb.connect = lambda database, config: connect(database, config={**config, **
 import fakesnow.server
 import sqlglot
 import uvicorn
-from fakesnow import copy_into, cursor, transforms, variables
+from fakesnow import copy_into, cursor, info_schema, transforms, variables
 from fakesnow.transforms import stage
 from sqlglot import exp
 from starlette.applications import Starlette
@@ -88,6 +89,25 @@ transforms.merge = lambda node: [node]
 transforms.trim_cast_varchar = lambda node: node
 narrow = transforms.integer_precision
 transforms.integer_precision = lambda node: node if node.expressions else narrow(node)
+
+
+def escape(name):
+    return str(name).replace("'", "''")
+
+
+class NameTemplate(string.Template):
+    """fakesnow pastes names into strings of its own SQL, which a quote in one would end."""
+
+    def substitute(self, **names):
+        return super().substitute({key: escape(name) for key, name in names.items()})
+
+
+for template in (cursor.SQL_DROPPED, cursor.SQL_CREATED_TABLE, transforms.transforms.SQL_DESCRIBE_TABLE):
+    template.__class__ = NameTemplate
+note_lengths = info_schema.insert_text_lengths_sql
+info_schema.insert_text_lengths_sql = lambda database, schema, name, lengths: note_lengths(
+    database, schema, escape(name), [(escape(column), size) for column, size in lengths]
+)
 
 
 def table(columns, rows):
@@ -155,7 +175,8 @@ async def query(request):
     if not connection:
         return JSONResponse({"success": False, "code": "390111", "message": "Session no longer exists."})
     database = connection.database
-    connection.schema_set = True  # Else fakesnow takes a stage's name for a table without a schema.
+    # A session starts in PUBLIC. Without a schema, fakesnow refuses stages and temporary tables.
+    connection.schema_set, connection._schema = True, connection.schema or "PUBLIC"
     for name in (database, "*"):
         statements.setdefault(name, []).append(sql)
     try:
