@@ -1,8 +1,8 @@
 import { describe } from "vitest";
 import { createDialect } from "../../src/destinations/snowflake/destination.ts";
-import { destinationConformance } from "./conformance.ts";
 import { snowflakeDatabase, snowflakeDestination } from "../support/destinations/snowflake.ts";
 import { randomHistories } from "../support/histories.ts";
+import { destinationConformance } from "./conformance.ts";
 import { snowflakeCases } from "./snowflake/cases.ts";
 
 const url = process.env.ROWSIFT_TEST_SNOWFLAKE_URL ?? "";

@@ -18,7 +18,10 @@ import { exact, fits, store } from "./types.ts";
 const RETYPED = "_rowsift_retyped";
 
 export function createDestination(options: DestinationOptions): Destination {
-  return new SqlDestination(createDialect(options), options);
+  const destination: Destination = new SqlDestination(createDialect(options), options);
+  // `status` and the dashboard count rows, and a count can wake the warehouse.
+  destination.countRows = undefined;
+  return destination;
 }
 
 export function createDialect(options: DestinationOptions): Dialect {

@@ -28,6 +28,7 @@ class NeedsTable extends Error {
 /** Connects when it is first used, and again after losing its connection. */
 export class SnowflakeSession implements SqlSession {
   private connection?: Promise<Connection>;
+  private inTransaction = false;
   /** Empty temporary tables, by the shape of the query that each can hold. */
   private readonly temporaries = new Map<string, string>();
 
@@ -66,10 +67,13 @@ export class SnowflakeSession implements SqlSession {
     for (;;) {
       await this.execute("begin");
       try {
+        this.inTransaction = true;
         const result = await work();
         await this.execute("commit");
+        this.inTransaction = false;
         return result;
       } catch (error) {
+        this.inTransaction = false;
         // Snowflake undoes only the statement that failed, and would commit the rest.
         if (this.connection) await this.execute("rollback").catch(() => this.close());
         if (!(error instanceof NeedsTable)) throw error;
@@ -147,6 +151,8 @@ export class SnowflakeSession implements SqlSession {
   }
 
   private connect(): Promise<Connection> {
+    // A reader may have lost the connection. A new one would commit the transaction's rest piecemeal.
+    if (this.inTransaction && !this.connection) throw this.unavailable("the session was lost");
     this.connection ??= Connection.open(this.options.endpoint, this.options.signal).catch(
       (error: unknown) => {
         this.connection = undefined;
