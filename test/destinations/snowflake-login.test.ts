@@ -53,7 +53,7 @@ test("a login is signed with the encrypted key, has probed nothing, and explains
   await once(server, "listening");
 
   await expect(logIn((server.address() as AddressInfo).port)).rejects.toMatchObject({
-    code: "LOGIN_REFUSED",
+    code: "LOGIN_FAILED",
     remedy: expect.stringContaining("RSA_PUBLIC_KEY"),
   });
 

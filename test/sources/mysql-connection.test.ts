@@ -50,8 +50,8 @@ test.each([
   ["misnamed", "sslmode=verify-full&sslrootcert=misnamed.crt", "SOURCE_TLS_FAILED"],
   ["named", "sslmode=verify-full&sslrootcert=named.crt", "encrypted"],
   ["named", "sslmode=verify-full", "SOURCE_TLS_FAILED"],
-  ["named", "sslmode=always", "BAD_URL"],
-  ["named", "ssl=true", "BAD_URL"],
+  ["named", "sslmode=always", "URL_INVALID"],
+  ["named", "ssl=true", "URL_INVALID"],
 ] as const)("a %s server with ?%s: %s", async (server, parameters, expected) => {
   const { url } = await mysqlServer(SERVERS[server]);
   const outcome = await open(`${url}?${parameters}`)

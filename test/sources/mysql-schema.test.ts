@@ -218,12 +218,12 @@ describe.each(BOTH)("$flavor", (server) => {
     const verdict = (sql: string, ...functions: string[]) =>
       source.checkFilter(table, filterOn(table, sql, ...functions)).catch(({ code }) => code);
 
-    expect(await verdict("d > curdate()", "curdate")).toBe("FILTER_UNSTABLE");
-    expect(await verdict("id > unix_timestamp()", "unix_timestamp")).toBe("FILTER_UNSTABLE");
+    expect(await verdict("d > curdate()", "curdate")).toBe("FILTER_NOT_IMMUTABLE");
+    expect(await verdict("id > unix_timestamp()", "unix_timestamp")).toBe("FILTER_NOT_IMMUTABLE");
     for (const sql of ["e = 1", "e in (1, 2)", "e + 0 > id", "d is null", "y = 99"]) {
       expect(await verdict(sql), sql).toBe("FILTER_UNSUPPORTED");
     }
-    expect(await verdict("lower(id, id) = 1", "lower")).toBe("FILTER_REJECTED");
+    expect(await verdict("lower(id, id) = 1", "lower")).toBe("FILTER_INVALID");
     expect(await verdict("e = 'a' and id = 1 and y % 4 = 0 and d is not null")).toBeUndefined();
   });
 

@@ -24,7 +24,7 @@ export interface Address {
 /** Reads `mysql://user:password@host:port/database?sslmode=…`, and the TLS files that it names. */
 export function addressOf(endpoint: Endpoint, side: Side): Address {
   const refuse = (cause: string, remedy: string) =>
-    new RowsiftError({ code: "BAD_URL", cause: `The ${side} ${cause}`, remedy, usage: true });
+    new RowsiftError({ code: "URL_INVALID", cause: `The ${side} ${cause}`, remedy, usage: true });
 
   let url: URL;
   let parts: string[];

@@ -62,7 +62,7 @@ function explain(errno: number, name: string, server: string, side: Side): Probl
       };
     case Errno.UnknownDatabase:
       return {
-        code: "DATABASE_MISSING",
+        code: "DATABASE_NOT_FOUND",
         cause: `${server} has no such database.`,
         remedy: `Create the database, or correct its name in the ${side} URL.`,
       };
@@ -99,7 +99,7 @@ function explain(errno: number, name: string, server: string, side: Side): Probl
   }
   if (errno === 0 || PASSING.has(errno)) {
     return {
-      code: "UNREACHABLE",
+      code: "CONNECTION_FAILED",
       cause: `${server} cannot be reached (${label}).`,
       remedy: `Check that the server runs, and the host and port in the ${side} URL.`,
       retry: true,

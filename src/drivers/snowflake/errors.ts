@@ -55,7 +55,7 @@ export function translateLogin(error: unknown, address: Address): RowsiftError {
   const { name, code } = fieldsOf(error);
   if (name !== "OperationFailedError") return unavailable(address, code ? `${name} ${code}` : name);
   return new RowsiftError({
-    code: "LOGIN_REFUSED",
+    code: "LOGIN_FAILED",
     cause: `Snowflake refused the login of ${address.user} to ${address.account} (error ${code}).`,
     remedy: UNKNOWN_ROLE.includes(code)
       ? `Check the destination's "role", and that it is granted to the user.`

@@ -26,7 +26,7 @@ export interface Address {
 }
 
 function badUrl(cause: string, remedy: string): RowsiftError {
-  return new RowsiftError({ code: "BAD_URL", cause: `The source ${cause}`, remedy, usage: true });
+  return new RowsiftError({ code: "URL_INVALID", cause: `The source ${cause}`, remedy, usage: true });
 }
 
 function parse(text: string) {

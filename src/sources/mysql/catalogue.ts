@@ -116,7 +116,7 @@ export async function unreadable(server: Server, table: TableName): Promise<Faul
   const user = await account(server);
   const grant = `GRANT SELECT ON ${quoteTable(table)} TO ${user};`;
   return {
-    code: "TABLE_NOT_READABLE",
+    code: "GRANT_MISSING",
     cause: `${user} may not read all of ${tableId(table)}.`,
     remedy: `Run ${grant}`,
     sql: [grant],

@@ -50,7 +50,7 @@ export async function checkFilter(server: Server, table: Table, filter: SqlFilte
   const clock = /\bunix_timestamp\s*\(\s*\)/i.test(filter.sql) ? "unix_timestamp" : undefined;
   if (unsteady || clock) {
     throw refuse(
-      "FILTER_UNSTABLE",
+      "FILTER_NOT_IMMUTABLE",
       `calls ${unsteady?.name ?? clock}(), which is not known to give the same answer for a row every time.`,
       "Use constants and built-in functions of the row's own columns.",
     );
@@ -69,7 +69,7 @@ export async function checkFilter(server: Server, table: Table, filter: SqlFilte
   } catch (error) {
     if (!(error instanceof MysqlError) || error.retry) throw error;
     throw refuse(
-      "FILTER_REJECTED",
+      "FILTER_INVALID",
       `is refused by the source (${error.driverCode} ${error.errno}).`,
       `Try it as SELECT 1 FROM ${quoteTable(table)} WHERE ${filter.sql}; to see why.`,
     );

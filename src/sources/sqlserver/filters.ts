@@ -36,7 +36,7 @@ export async function checkFilter(pool: Pool, table: Table, filter: SqlFilter): 
   );
   if (call) {
     const cause = `calls ${call.name}, which is not known to depend on the row alone`;
-    throw refusal("FILTER_UNSTABLE", cause, "Use constants and deterministic built-in functions.");
+    throw refusal("FILTER_NOT_IMMUTABLE", cause, "Use constants and deterministic built-in functions.");
   }
   // Throws for a column that cannot be followed.
   fieldsOf(table, filter.columns);
@@ -46,7 +46,7 @@ export async function checkFilter(pool: Pool, table: Table, filter: SqlFilter): 
     await pool.use(({ session }) => session.query({ sql }));
   } catch (error) {
     if (!(error instanceof StatementError) || error.retry) throw failureOf(table.id, error);
-    throw refusal("FILTER_REJECTED", `is refused by SQL Server with ${error.summary}`, "Write it in T-SQL.");
+    throw refusal("FILTER_INVALID", `is refused by SQL Server with ${error.summary}`, "Write it in T-SQL.");
   }
 }
 

@@ -46,15 +46,11 @@ async function start(bench: Bench, flavor: MysqlFlavor, settings: Record<string,
 
 /**
  * 1M orders, then about 1M changes, 1,000 a transaction: 40% inserts, 50% updates and 10% deletes of
- * scattered rows. The replica has the server's default workers, and neither logs nor syncs what it applies.
+ * scattered rows. The replica has the server's default workers and durability.
  */
 async function race(bench: Bench, flavor: MysqlFlavor): Promise<Measurement[]> {
   const source = await start(bench, flavor, {});
-  const replica = await start(bench, flavor, {
-    server_id: 2,
-    log_slave_updates: "OFF",
-    innodb_flush_log_at_trx_commit: 0,
-  });
+  const replica = await start(bench, flavor, { server_id: 2 });
   const role = flavor === "mysql" ? "source" : "master";
   await replica.query(`change ${flavor === "mysql" ? "replication source" : "master"} to ${role}_host = '${source.host}',
     ${role}_port = ${source.port}, ${role}_user = '${source.user}', ${role}_password = '${source.password}',
