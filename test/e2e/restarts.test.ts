@@ -92,21 +92,28 @@ test("a crash inside a transaction of key changes loses and repeats nothing", as
   ]);
 });
 
-test("a load that crashes again and again ends with each row once", async () => {
+test("a load goes on after a crash from where it was", async () => {
+  // The filter cannot get past the last row while the gatekeeper holds its lock.
   const { source, destination, rowsift } = await scenario({
-    given: `${NOTES.given}; insert into notes select generate_series(1, 500000)`,
-    tables: NOTES.tables,
+    given: `create table scans (id int primary key, pad text);
+      insert into scans select id, repeat('x', 1000) from generate_series(1, 60000) id;
+      create function passes(id int) returns bool immutable language plpgsql
+        as 'begin if id = 60000 then perform pg_advisory_xact_lock(1); end if; return true; end'`,
+    tables: { scans: { where: "passes(id)" } },
   });
+  const gatekeeper = await source.session();
+  await gatekeeper.run("select pg_advisory_lock(1)");
+  await rowsift.start();
+  const shadowRows =
+    "select max(estimated_size) > 0 from duckdb_tables() where table_name like 'scans_LOADING_%'";
+  await expect.poll(() => destination.query(shadowRows)).toEqual([["true"]]);
 
-  for (const id of [1, 250_000, 500_000]) {
-    await rowsift.start();
-    await source.run(`delete from notes where id = ${id}`);
-    await rowsift.command("status");
-    await rowsift.kill();
-  }
+  await rowsift.kill();
+  await gatekeeper.run("select pg_advisory_unlock(1); delete from scans where id in (1, 59999)");
   await rowsift.runOnce();
 
-  expect(await destination.rows("notes", "count(*), count(distinct id)")).toEqual([["499997", "499997"]]);
+  expect(await destination.rows("scans", "count(*), count(distinct id)")).toEqual([["59998", "59998"]]);
+  expect(await rowsift.table("scans")).toMatchObject({ phase: "streaming", generation: 1 });
 });
 
 test("what was read but not stored is never acknowledged", async () => {
