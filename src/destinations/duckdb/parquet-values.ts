@@ -20,10 +20,6 @@ const POINT = 0x2e;
 const LETTER_C = 0x43;
 const LETTER_T = 0x74;
 const LETTER_Y = 0x79;
-const NIBBLES = Uint8Array.from(
-  { length: 256 },
-  (_, byte) => Number.parseInt(String.fromCharCode(byte), 16) || 0,
-);
 
 /** Parquet's converted types. */
 const UTF8 = i32(0);
@@ -79,7 +75,7 @@ export function putInt64(view: DataView, at: number, high: number, factor: numbe
 export const putText: Put = (input, start, end, out, at) => {
   out.view.setInt32(at, end - start, true);
   let to = at + 4;
-  if (end - start > 256) return to + input.bytes.copy(out.bytes, to, start, end);
+  if (end - start > 400) return to + input.bytes.copy(out.bytes, to, start, end);
   let from = start;
   for (; from + 4 <= end; from += 4, to += 4) out.view.setInt32(to, input.view.getInt32(from, true), true);
   while (from < end) out.bytes[to++] = input.bytes[from++];
@@ -179,10 +175,19 @@ const putTimestamp: Put = ({ bytes }, start, end, { view }, at) => {
   return putInt64(view, at, days(bytes, start, hyphen, end) * 86_400 + seconds, 1_000_000, microseconds);
 };
 
-const putUuid: Put = ({ bytes }, start, _end, out, at) => {
-  for (let from = start, to = at; to < at + 16; from += 2) {
-    if (bytes[from] === MINUS) from++;
-    out.bytes[to++] = (NIBBLES[bytes[from]] << 4) | NIBBLES[bytes[from + 1]];
-  }
+/** Four hex digits as two bytes, in the order of a little-endian write. */
+function hexPair(view: DataView, at: number): number {
+  const word = view.getInt32(at, true);
+  // A letter has bit 6 set, and its low four bits are nine short of its value.
+  const nibbles = (word & 0x0f0f0f0f) + 9 * ((word >> 6) & 0x01010101);
+  const bytes = (nibbles << 4) | (nibbles >> 8);
+  return (bytes & 0xff) | ((bytes >> 8) & 0xff00);
+}
+
+const putUuid: Put = ({ view }, start, _end, out, at) => {
+  out.view.setInt32(at, hexPair(view, start) | (hexPair(view, start + 4) << 16), true);
+  out.view.setInt32(at + 4, hexPair(view, start + 9) | (hexPair(view, start + 14) << 16), true);
+  out.view.setInt32(at + 8, hexPair(view, start + 19) | (hexPair(view, start + 24) << 16), true);
+  out.view.setInt32(at + 12, hexPair(view, start + 28) | (hexPair(view, start + 32) << 16), true);
   return at + 16;
 };

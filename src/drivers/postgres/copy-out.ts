@@ -3,7 +3,7 @@ import type pg from "pg";
 import { Wakeup } from "../../model/wakeup.ts";
 
 const SLAB_BYTES = 4 << 20;
-const SLABS_AHEAD = 3;
+const SLABS_AHEAD = 5;
 const FULL_READ = 64 << 10;
 const PACE_MILLISECONDS = 3;
 

@@ -28,8 +28,11 @@ export function deliverer(
       ? rewritten(input, routes, keyed)
       : { batch: pickColumns(input, sources), nulled: 0 };
     const { rows, width, bytes, starts, lengths, ops } = batch;
-    for (const { column, holds, refuse } of tested) {
-      for (let row = 0, cell = column; row < rows; row++, cell += width) {
+    // Row by row, so that each is fetched from memory once.
+    for (let row = 0; row < rows && tested.length > 0; row++) {
+      for (let test = 0; test < tested.length; test++) {
+        const { column, holds, refuse } = tested[test];
+        const cell = row * width + column;
         const length = lengths[cell];
         if (length < 0 || ops[row] === Op.Truncate) continue;
         if (holds(bytes, starts[cell], starts[cell] + length)) continue;

@@ -18,7 +18,7 @@ import { CURRENT_SNAPSHOT, Snapshot } from "./snapshot.ts";
 
 const READERS = Math.min(4, Math.max(2, availableParallelism()));
 /** Of the table on disk, TOAST included. Small enough that a reader rarely waits for its turn. */
-const RANGE_BYTES = 8 << 20;
+const RANGE_BYTES = 16 << 20;
 const KEYS_PER_LOOKUP = 5000;
 
 /** Rows on pages past `pages` were written after the read began, so the stream has them. */
