@@ -9,7 +9,7 @@ import { type Context, record } from "./context.ts";
 import { dismiss } from "./dismissal.ts";
 import { readHeldKeys } from "./held-keys.ts";
 import { Load } from "./load.ts";
-import { columnsToForget, workFor } from "./plan-change.ts";
+import { columnsToForget, formerColumns, workFor } from "./plan-change.ts";
 import { Repair } from "./repair.ts";
 import type { Replica } from "./replica.ts";
 import { Rounds } from "./rounds.ts";
@@ -49,7 +49,8 @@ export class LifeCycle {
       plan.selection.key.length > 0 && (state.load?.cursor !== undefined || state.load?.progress === 1);
     if (work === "load" || (resuming && state.phase === "loading" && !resumable)) return false;
 
-    const next: ShapedState = { ...state, table, target: plan.target, rules: plan.applied };
+    const former = formerColumns(state, plan);
+    const next: ShapedState = { ...state, table, target: plan.target, rules: plan.applied, former };
     if (work === "alter") {
       const step: TableStep = { kind: "alter", state: { ...next, generation: state.generation + 1 } };
       if ((await context.outbox.reshape([step], () => replica.state.phase === "streaming")).length === 0)
@@ -194,6 +195,7 @@ export class LifeCycle {
         table: plan.selection.table,
         target: plan.target,
         rules: plan.applied,
+        former: formerColumns(state, plan),
         load: { progress: plan.load ? 0 : 1, rows: 0 },
       };
       return { kind: "load", state: loading, forget: columnsToForget(state, plan) };

@@ -1,5 +1,6 @@
+import { ignoredColumns } from "../filter/columns/history.ts";
 import type { TablePlan } from "../filter/plan.ts";
-import type { TableState } from "../model/state.ts";
+import type { DeliveredColumn, TableState } from "../model/state.ts";
 import type { Target } from "../model/table.ts";
 
 const same = (one: unknown, other: unknown) => JSON.stringify(one) === JSON.stringify(other);
@@ -11,13 +12,12 @@ const frame = ({ schema, name, metadata, key, columns }: Target) => [
 ];
 
 /** What it takes to get from the stored rows to those that this plan calls for. */
-export function workFor(
-  { table, target, rules, phase }: TableState,
-  plan: TablePlan,
-): "none" | "alter" | "repair" | "load" {
+export function workFor(state: TableState, plan: TablePlan): "none" | "alter" | "repair" | "load" {
+  const { table, target, rules, phase } = state;
   if (!table || !target || !rules || !same(frame(target), frame(plan.target))) return "load";
   // An archive may hold rows and values that a plain copy must not.
   if (target.archive && !plan.target.archive) return "load";
+  if (columnsToForget(state, plan).length > 0) return "load";
   const existed = new Set(table.columns.map(({ id }) => id));
   const exists = new Set(plan.selection.table.columns.map(({ id }) => id));
   const before = new Map(target.columns.map(({ id, type }) => [id, [type, rules.masks[id]]]));
@@ -36,11 +36,31 @@ export function workFor(
   return refiltered ? "repair" : "alter";
 }
 
-/** The columns whose stored values the new plan would not have let through. */
-export function columnsToForget({ rules }: TableState, { selection, applied }: TablePlan): string[] {
-  return selection.table.columns
-    .map(({ id }) => id)
-    .filter(
-      (id) => rules && id in rules.masks && applied.masks[id] !== "" && applied.masks[id] !== rules.masks[id],
-    );
+/** The ids of the columns, present or former, whose stored values the new plan would not have let through. */
+export function columnsToForget(state: TableState, { selection, applied }: TablePlan): string[] {
+  const ignored = new Set(ignoredColumns(applied));
+  const byId = new Map(selection.table.columns.map(({ id }) => [id, id]));
+  const byName = new Map(selection.table.columns.map(({ id, name }) => [name, id]));
+  const held = [...(state.former ?? []), ...deliveredColumns(state)].filter(({ id, name, mask }) => {
+    // A column that is gone answers to the rules for the one that has its name now.
+    const heir = byId.get(id) ?? byName.get(name);
+    if (heir === undefined || ignored.has(heir)) return false;
+    return applied.masks[heir] !== "" && applied.masks[heir] !== mask;
+  });
+  return [...new Set(held.map(({ id }) => id))];
+}
+
+/** What `TableState.former` is to be under the new plan. */
+export function formerColumns(state: TableState, plan: TablePlan): DeliveredColumn[] | undefined {
+  const forgotten = new Set(columnsToForget(state, plan));
+  const gone = deliveredColumns(state).filter(({ id }) => !Object.hasOwn(plan.applied.masks, id));
+  const former = [...(state.former ?? []), ...gone].filter(({ id }) => !forgotten.has(id));
+  return former.length > 0 ? former : undefined;
+}
+
+function deliveredColumns({ table, rules }: TableState): DeliveredColumn[] {
+  if (!table || !rules) return [];
+  return table.columns
+    .filter(({ id }) => Object.hasOwn(rules.masks, id))
+    .map(({ id, name }) => ({ id, name, mask: rules.masks[id] }));
 }

@@ -22,7 +22,8 @@ export type ShapedState = TableState & { target: Target };
 export type TableStep =
   /**
    * Starts an empty shadow and a new journal. Readers keep the old rows for now. The values of the
-   * columns in `forget`, by id, are removed from earlier journals.
+   * columns in `forget`, by id, are removed from earlier journals, and at `publish` from the
+   * table, set-aside columns included.
    */
   | { kind: "load"; state: ShapedState; forget: string[] }
   /** Applies all the table's changes to the shadow, then gives readers the shadow's rows. `unread` if the source's rows were not read. */

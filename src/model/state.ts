@@ -25,6 +25,13 @@ export interface AppliedRules {
   memory: string;
 }
 
+/** A source column whose values were delivered, with the digest of the mask that they had. */
+export interface DeliveredColumn {
+  id: string;
+  name: string;
+  mask: string;
+}
+
 export interface TableState {
   id: TableId;
   phase: "new" | "loading" | "streaming" | "failed" | "removed";
@@ -36,6 +43,8 @@ export interface TableState {
   table?: Table;
   target?: Target;
   rules?: AppliedRules;
+  /** Columns that the source has lost, whose values journals and set-aside columns may still hold. */
+  former?: DeliveredColumn[];
   /** While loading. With no cursor and a progress under 1, the load starts over after a crash. */
   load?: { cursor?: string; progress: number; rows: number };
   /** The rows are being brought into line with a changed filter. */

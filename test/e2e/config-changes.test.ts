@@ -89,6 +89,53 @@ test.each([
   await expectEqual("orders", { columns: "id, region, card" });
 });
 
+test("a rule for a column reaches the earlier columns of its name, and no others", async () => {
+  const readd = "alter table $ drop card; alter table $ add card text";
+  const remake = "drop table $; create table $ (id int primary key, note text, card text)";
+  const exclude = { columns: { exclude: ["card"] } };
+  const mask = { mask: { card: "redact" } };
+  const archive = { operations: ["insert", "update"] };
+  const ignore = { new_columns: "ignore" };
+  // The change on the source, the options before and after the edit, and whether the edit comes with the change.
+  const cases = Object.entries<[string, object, object, boolean?]>({
+    readded_excluded: [readd, {}, exclude],
+    readded_masked: [readd, {}, mask],
+    readded_ignored: [readd, ignore, { ...ignore, ...exclude }],
+    readded_at_once: [readd, {}, exclude, true],
+    remade_excluded: [remake, {}, exclude],
+    remade_at_once: [remake, {}, exclude, true],
+    remade_archive: [remake, archive, { ...archive, ...mask }, true],
+    kept_masked: [readd, mask, mask],
+    kept_ignored: [readd, ignore, ignore],
+  });
+  const each = (sql: string) => cases.map(([name]) => sql.replaceAll("$", name)).join(";");
+  const tables = (pick: (options: (typeof cases)[0][1]) => object) =>
+    Object.fromEntries(cases.map(([name, options]) => [name, pick(options)]));
+  const { source, destination, rowsift } = await scenario({
+    given: each("create table $ (id int primary key, note text, card text)"),
+    tables: tables(([, before]) => before),
+  });
+  await rowsift.runOnce();
+  await source.run(each("insert into $ values (1, 'note', 'card-$')"));
+  await rowsift.runOnce();
+
+  for (const [name, [change]] of cases) await source.run(change.replaceAll("$", name));
+  rowsift.configure({ tables: tables(([, before, after, atOnce]) => (atOnce ? after : before)) });
+  await rowsift.runOnce();
+  expect(await destination.rows("readded_masked", "card__dropped")).toEqual([["card-readded_masked"]]);
+  rowsift.configure({ tables: tables(([, , after]) => after) });
+  await rowsift.runOnce();
+  await rowsift.start();
+  await rowsift.command("resync", "kept_masked", "kept_ignored");
+  await rowsift.caughtUp();
+
+  const left = (await destination.everything()).match(/card-\w+/g);
+  expect(left).toEqual(["card-kept_ignored", "card-kept_ignored"]);
+  expect(await destination.rows("remade_archive")).toEqual([["1", "note", null]]);
+  expect(await destination.rows("kept_masked", "card__dropped")).toEqual([["***"]]);
+  expect(await rowsift.table("kept_masked")).toMatchObject({ phase: "streaming", generation: 3 });
+});
+
 test("an invalid edit leaves the pipeline as it was", async () => {
   const { source, destination, rowsift } = await streaming({ given, tables: ordersIn("'eu'") });
 

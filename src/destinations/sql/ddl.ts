@@ -2,7 +2,7 @@ import type { TableName, Target, TargetColumn } from "../../model/table.ts";
 import type { LogicalType } from "../../model/types.ts";
 import { type Action, ddl } from "./actions.ts";
 import type { Dialect, ExistingColumn } from "./dialect.ts";
-import { JOURNAL_COLUMNS } from "./layout.ts";
+import { JOURNAL_COLUMNS, type SetAside } from "./layout.ts";
 import { derivedName, fold } from "./names.ts";
 import type { NewTable } from "./statements.ts";
 import { castsSafely } from "./widening.ts";
@@ -53,13 +53,13 @@ export class Ddl {
     ];
   }
 
-  /** Turns the columns of `from` into those of `to`. Those in `forget` lose their values. */
+  /** Turns the columns of `from` into those of `to`. Those in `forget` are not kept aside, nor stay so. */
   alter(
     from: Target,
     to: Target,
     existing: ExistingColumn[],
-    options: { forget: string[]; adopted: boolean },
-  ): Action[] {
+    options: { forget: string[]; adopted: boolean; aside?: SetAside[] },
+  ): { actions: Action[]; aside: SetAside[] } {
     const { dialect } = this;
     const { quoteName } = dialect;
     const table = dialect.quoteTable(to);
@@ -68,7 +68,10 @@ export class Ddl {
     const find = (name: string) => taken.get(fold(dialect, name));
     const alter = (action: string, column: string, exists: boolean) =>
       actions.push(...ddl(`alter table ${table} ${action}`, { table: placeOf(to), column, exists }));
+    // The table's owner may have dropped one.
+    const aside = (options.aside ?? []).filter(({ name }) => find(name)).map((column) => ({ ...column }));
     const rename = (old: string, name: string) => {
+      for (const column of aside) if (find(column.name) === find(old)) column.name = name;
       alter(`rename column ${quoteName(old)} to ${quoteName(name)}`, name, true);
       taken.set(fold(dialect, name), find(old) as ExistingColumn);
       taken.delete(fold(dialect, old));
@@ -96,7 +99,8 @@ export class Ddl {
       const old = earlier(column);
       if (!old) {
         // One that was kept after a drop, or that the table's owner added, may have the name.
-        if (find(column.name) && options.adopted) continue;
+        const isOurs = aside.some(({ name }) => find(name) === find(column.name));
+        if (find(column.name) && options.adopted && !isOurs) continue;
         if (find(column.name)) setAside(column.name);
         const fallback =
           dialect.addsConstantDefaults && column.type.kind === "timestamp" ? "" : column.fallback;
@@ -126,9 +130,13 @@ export class Ddl {
         alter(`drop column ${quoteName(name)}`, name, false);
       } else {
         actions.push(...this.allowNull(to, name, find(name) as ExistingColumn));
+        aside.push({ id: old.id, name });
       }
     }
-    return actions;
+    for (const { id, name } of aside) {
+      if (options.forget.includes(id)) alter(`drop column ${quoteName(name)}`, name, false);
+    }
+    return { actions, aside: aside.filter(({ id }) => !options.forget.includes(id)) };
   }
 
   private allowNull(table: TableName, name: string, { required, type }: ExistingColumn): Action[] {

@@ -25,12 +25,16 @@ export interface Journal extends TableName {
   columns: Record<string, string>;
 }
 
+/** A column that keeps the values of one that the source has dropped. */
+export type SetAside = Pick<TargetColumn, "id" | "name">;
+
 /** What exists in the database for one source table. Plain JSON, stored beside the table's state. */
 export interface Layout {
   /** The table that readers see, once rowsift has made or adopted it. */
   live?: Target;
   /** Its columns are someone else's choice. */
   adopted?: boolean;
+  aside?: SetAside[];
   /** The load under way, and the ids of the columns whose old values must not outlive it. */
   shadow?: { table: TableName; target: Target; forget: string[] };
   /** Oldest first. Changes go to the last. */

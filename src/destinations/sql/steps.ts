@@ -76,7 +76,7 @@ export class Steps {
     const { quoteName, quoteTable } = dialect;
     const { target } = state;
     const { journals } = layout;
-    const { table: shadow, forget } = layout.shadow as NonNullable<Layout["shadow"]>;
+    const { table: shadow, forget: held } = layout.shadow as NonNullable<Layout["shadow"]>;
     const base = this.progress.checkpoint.sequence;
     const occupant = await findOccupant(dialect, session, target, layout);
     const actions: Action[] = [];
@@ -96,6 +96,14 @@ export class Steps {
     const adopted = occupant === "adopt" || layout.adopted === true;
     const old = occupant === "ours" ? (layout.live as Target) : { ...target, metadata: {} };
     const existing = (await session.describe(target)) ?? [];
+    // In a table that was made anew, old values pass to a column with another id.
+    const heirs = target.columns.filter((column) => {
+      const earlier = predecessor(old, target, old.columns, column);
+      return earlier !== undefined && held.includes(earlier.id);
+    });
+    const forget = [...held, ...heirs.map(({ id }) => id)];
+    const aside = occupant === "ours" ? layout.aside : undefined;
+    const altered = ddl.alter(old, target, existing, { forget, adopted, aside });
     const sameKeys = keepsKey(old, target, forget);
     if (old.metadata.deleted && !target.metadata.deleted) {
       const flagged = `delete from ${quoteTable(target)} where ${quoteName(old.metadata.deleted)}`;
@@ -105,7 +113,7 @@ export class Steps {
     const filtered = state.rules?.filter !== undefined;
     actions.push(
       ...(rekeys ? ddl.dropKey(target, existing) : []),
-      ...ddl.alter(old, target, existing, { forget, adopted }),
+      ...altered.actions,
       {
         kind: "replace",
         replacement: { target, shadow, forget, sameKeys, filtered, unread: unread === true },
@@ -113,7 +121,7 @@ export class Steps {
       ...(rekeys ? ddl.addKey(target, target) : []),
       ...ddl.drop(shadow),
     );
-    return { actions, layout: { live: target, adopted, journals, base } };
+    return { actions, layout: { live: target, adopted, aside: altered.aside, journals, base } };
   }
 
   /** Changes that wait for a merge move to the new journal, so that a merge reads only one. */
@@ -124,14 +132,13 @@ export class Steps {
     const old = layout.live as Target;
     const journal = journalFor(dialect, state, layout.journals);
     const existing = (await session.describe(target)) ?? [];
-    const actions = [
-      ...ddl.alter(old, target, existing, { forget: [], adopted: layout.adopted === true }),
-      ...ddl.createJournal(journal, target),
-    ];
+    const options = { forget: [], adopted: layout.adopted === true, aside: layout.aside };
+    const { actions, aside } = ddl.alter(old, target, existing, options);
+    actions.push(...ddl.createJournal(journal, target));
     if (this.progress.pending[state.id] !== undefined) actions.push(await this.move(layout, journal, target));
     if (!this.retains) actions.push(...layout.journals.flatMap((each) => ddl.drop(each)));
     const journals = [...(this.retains ? layout.journals : []), journal];
-    return { actions, layout: { ...layout, live: target, journals } };
+    return { actions, layout: { ...layout, live: target, aside, journals } };
   }
 
   private async move(layout: Layout, journal: Journal, target: Target): Promise<Action> {

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { RowsiftError } from "../../model/errors.ts";
+import type { AppliedRules } from "../../model/state.ts";
 import type { Column, Table } from "../../model/table.ts";
 import type { TableSettings } from "../rule-set.ts";
 import { type ColumnChoice, isDelivered, namedColumns, STRENGTH, type Treatment } from "./choose.ts";
@@ -28,6 +29,12 @@ export function drift(table: Table, code: string, cause: string, remedy: string)
 /** A table that was made anew numbers its columns anew. */
 export function idsCarryOver(table: Table, memory: Memory): boolean {
   return table.stableColumnIds && table.origin === memory.origin;
+}
+
+/** The ids of the columns that stay out only because they came later, and not by a rule. */
+export function ignoredColumns({ memory }: AppliedRules): string[] {
+  const columns = memory ? (JSON.parse(memory) as Memory).columns : [];
+  return columns.filter(({ treatment }) => treatment === "ignored").map(({ id }) => id);
 }
 
 /** Decides each column's treatment in the light of what the table's columns were before. */

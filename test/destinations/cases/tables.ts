@@ -120,6 +120,18 @@ export function tableCases(start: Start): void {
     expect(await leader.query(`select ${quoteName("email")} from ${quoteTable(old)}`)).toEqual([[null]]);
   });
 
+  test("a column that was set aside goes once it is to be forgotten, whatever its name has become", async () => {
+    const leader = await start();
+    const first = leader.target("staff", { id: INT, ssn: TEXT, note: TEXT });
+    await leader.load(first, [["1", "secret", "kept"]]);
+    await leader.alter(leader.target("staff", { id: INT }));
+    const last = leader.target("staff", { id: INT, ssn__dropped: TEXT });
+    await leader.alter(last);
+    await leader.load(last, [["1", "own"]], { forget: ["ssn"] });
+    expect(await leader.columns(last)).toEqual(["id", "note__dropped", "ssn__dropped"]);
+    expect(await leader.rows(last, { note__dropped: TEXT })).toEqual([["1", "own", "kept"]]);
+  });
+
   test("odd names work, the longest ones too, and names that cannot be kept apart are refused", async () => {
     const leader = await start();
     const { longestName, foldsCase } = leader.dialect;
