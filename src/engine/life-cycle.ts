@@ -52,6 +52,9 @@ export class LifeCycle {
     const former = formerColumns(state, plan);
     const next: ShapedState = { ...state, table, target: plan.target, rules: plan.applied, former };
     if (work === "alter") {
+      // Changes that still wait move to the new journal, which has no place for a dropped column's values.
+      if (state.target?.columns.some(({ id }) => !Object.hasOwn(plan.applied.masks, id)))
+        await context.outbox.mergeNow();
       const step: TableStep = { kind: "alter", state: { ...next, generation: state.generation + 1 } };
       if ((await context.outbox.reshape([step], () => replica.state.phase === "streaming")).length === 0)
         return true;

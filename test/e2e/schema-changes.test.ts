@@ -97,6 +97,16 @@ const CHANGES: Change[] = [
     ],
   },
   {
+    story: "a column is dropped while changes to it wait for a merge",
+    steps: ["insert into $ values (3, 30)", "update $ set n = 11 where id = 1", "alter table $ drop n"],
+    columns: "id, n__dropped",
+    rows: [
+      ["1", "11"],
+      ["2", "20"],
+      ["3", "30"],
+    ],
+  },
+  {
     story: "a column is dropped for good",
     options: { dropped_columns: "drop" },
     steps: ["insert into $ values (3, 30)", "alter table $ drop n"],

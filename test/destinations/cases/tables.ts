@@ -57,7 +57,9 @@ export function tableCases(start: Start): void {
     const leader = await start();
     const before = leader.target("people", { id: INT, old: TEXT, a: TEXT, b: TEXT });
     await leader.load(before, [["1", "o", "a1", "b1"]]);
-    await leader.change(before, [["update", "1", "o", undefined, "b2"]]);
+    await leader.apply(before, [["update", "1", "merged", "a1", "b1"]]);
+    // The engine merges what it can first. A change that still waits loses its value for the dropped column.
+    await leader.change(before, [["update", "1", "waiting", undefined, "b2"]]);
     const [id, old, a, b] = before.columns;
     const after = {
       ...before,
@@ -66,7 +68,7 @@ export function tableCases(start: Start): void {
     await leader.alter(after);
     await leader.apply(after, [["insert", "2", "a3", "b3", "n"]]);
     expect(await leader.rows(after, { old__dropped: TEXT })).toEqual([
-      ["1", "a1", "b2", null, "o"],
+      ["1", "a1", "b2", null, "merged"],
       ["2", "a3", "b3", "n", null],
     ]);
 
