@@ -76,6 +76,17 @@ describe("when the rules are edited", () => {
     expect(story([...ignored, ["mask: { ssn: hash }, new_columns: add", "id ssn a b"]])).toBe("id ssn a b");
   });
 
+  test.each([
+    [excludeSsn, "id"],
+    ["", "id ssn"],
+    [`${excludeSsn}, new_columns: add`, "id backup"],
+    ["columns: { include: [backup] }", "id backup"],
+  ])("with a column ignored by default, replacing the mask by { %s } gives %s", (options, expected) => {
+    const ignored = unchanged("mask: { ssn: hash }", "id ssn", "id ssn backup");
+    const steps = [...ignored, ...unchanged(options, "id ssn backup", "id ssn backup")];
+    expect([story(steps), story(steps, false)]).toEqual([expected, expected]);
+  });
+
   test("a column that is misspelt in a new filter is not called dropped", () => {
     expect(
       story([

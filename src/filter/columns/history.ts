@@ -105,7 +105,8 @@ export class ColumnHistory {
       if (!isDelivered(treatment)) return treatment;
       const before = earlier.get(this.byId ? column.id : column.name);
       const wanted = key.includes(column.name) || choice.asksFor(column.name);
-      if (!wanted && before?.treatment === "ignored" && policy !== "add") return "ignored";
+      // The default turns to `add` when the last mask goes, which is no wish for this column.
+      if (!wanted && before?.treatment === "ignored" && this.newColumns !== "add") return "ignored";
       if (!wanted && !before && policy === "ignore") return "ignored";
       if (!wanted && !before && policy === "stop") throw this.unwanted(column);
       if (this.edited && wanted) return treatment;
