@@ -41,9 +41,9 @@ export function columnsToForget(state: TableState, { selection, applied }: Table
   const ignored = new Set(ignoredColumns(applied));
   const byId = new Map(selection.table.columns.map(({ id }) => [id, id]));
   const byName = new Map(selection.table.columns.map(({ id, name }) => [name, id]));
-  const held = [...(state.former ?? []), ...deliveredColumns(state)].filter(({ id, name, mask }) => {
+  const held = [...(state.former ?? []), ...deliveredColumns(state)].filter(({ id, name, mask, origin }) => {
     // A column that is gone answers to the rules for the one that has its name now.
-    const heir = byId.get(id) ?? byName.get(name);
+    const heir = (origin === selection.table.origin ? byId.get(id) : undefined) ?? byName.get(name);
     if (heir === undefined || ignored.has(heir)) return false;
     return applied.masks[heir] !== "" && applied.masks[heir] !== mask;
   });
@@ -53,7 +53,9 @@ export function columnsToForget(state: TableState, { selection, applied }: Table
 /** What `TableState.former` is to be under the new plan. */
 export function formerColumns(state: TableState, plan: TablePlan): DeliveredColumn[] | undefined {
   const forgotten = new Set(columnsToForget(state, plan));
-  const gone = deliveredColumns(state).filter(({ id }) => !Object.hasOwn(plan.applied.masks, id));
+  const gone = deliveredColumns(state).filter(
+    ({ id, origin }) => origin !== plan.selection.table.origin || !Object.hasOwn(plan.applied.masks, id),
+  );
   const former = [...(state.former ?? []), ...gone].filter(({ id }) => !forgotten.has(id));
   return former.length > 0 ? former : undefined;
 }
@@ -62,5 +64,5 @@ function deliveredColumns({ table, rules }: TableState): DeliveredColumn[] {
   if (!table || !rules) return [];
   return table.columns
     .filter(({ id }) => Object.hasOwn(rules.masks, id))
-    .map(({ id, name }) => ({ id, name, mask: rules.masks[id] }));
+    .map(({ id, name }) => ({ id, name, mask: rules.masks[id], origin: table.origin }));
 }

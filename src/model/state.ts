@@ -30,6 +30,8 @@ export interface DeliveredColumn {
   id: string;
   name: string;
   mask: string;
+  /** Its table's. A table that is made anew may give the id to another column. */
+  origin?: string;
 }
 
 export interface TableState {

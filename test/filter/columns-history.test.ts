@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { columnsToForget } from "../../src/engine/plan-change.ts";
 import type { TablePlan } from "../../src/filter/plan.ts";
 import { RowsiftError } from "../../src/model/errors.ts";
 import { columnNames, configWith, context, failure, planOf, table } from "../config/support.ts";
@@ -117,6 +118,17 @@ test("a table that is made anew is not judged by the old one's column numbers", 
   const yaml = "tables: { t: { columns: { exclude: [ssn] } } }";
   const before = planOf(yaml, table("public.t", "id ssn a", { origin: "1" }));
   expect(columnNames(planOf(yaml, table("public.t", "id ssn#7 a#2", { origin: "2" }), before))).toBe("id a");
+});
+
+test("old values are forgotten by name where a table that is made anew uses the old numbers", () => {
+  const old = table("public.t", "id ssn a", { origin: "1" });
+  const before = planOf("tables: { t: {} }", old);
+  const remade = table("public.t", "id a ssn", { origin: "2" });
+  const after = planOf(`tables: { t: { ${excludeSsn} } }`, remade, before);
+  const state = { id: old.id, phase: "streaming", addedAt: 0, generation: 1 } as const;
+  expect(columnsToForget({ ...state, table: old, rules: before.applied }, after)).toEqual([
+    old.columns[1].id,
+  ]);
 });
 
 test("a filter's column that is dropped and added again counts as a new filter, once", () => {
