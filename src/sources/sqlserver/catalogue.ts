@@ -83,7 +83,8 @@ function describedOf(cells: Cells, columnRows: Cells[]): Described {
     ...tableName,
     id: tableId(tableName),
     origin: `${origin}`,
-    columns: columns.map(({ column }) => column),
+    // A table that is made anew uses the same column numbers for other columns.
+    columns: columns.map(({ column }) => ({ ...column, id: `${origin}.${column.id}` })),
     stableColumnIds: true,
     key: columns
       .filter(({ keyOrdinal }) => keyOrdinal > 0)
