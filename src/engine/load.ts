@@ -7,7 +7,7 @@ import { addKeys } from "./held-keys.ts";
 import type { Job, Replica } from "./replica.ts";
 
 /** Rows wait for the cursor that follows them, so that a crash can resume there. But not past this. */
-const MOST_WAITING_BYTES = 32 << 20;
+const MOST_WAITING_BYTES = 64 << 20;
 
 /** Reads a table into its shadow. */
 export class Load implements Job {

@@ -104,9 +104,14 @@ test("a load goes on after a crash from where it was", async () => {
   const gatekeeper = await source.session();
   await gatekeeper.run("select pg_advisory_lock(1)");
   await rowsift.start();
-  const shadowRows =
-    "select max(estimated_size) > 0 from duckdb_tables() where table_name like 'scans_LOADING_%'";
-  await expect.poll(() => destination.query(shadowRows)).toEqual([["true"]]);
+  const findShadow = () =>
+    destination.query("select table_name from duckdb_tables() where table_name like 'scans_LOADING_%'");
+  await expect.poll(findShadow).toHaveLength(1);
+  const [[shadow]] = await findShadow();
+  // A count sees only committed rows, unlike the catalogue's estimate.
+  await expect
+    .poll(() => destination.query(`select count(*) > 0 from public."${shadow}"`))
+    .toEqual([["true"]]);
 
   await rowsift.kill();
   await gatekeeper.run("select pg_advisory_unlock(1); delete from scans where id in (1, 59999)");
