@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 
@@ -21,6 +21,34 @@ export function onPath(program: string): string | undefined {
 
 /** Returns the program's path, installing it first if need be. */
 export function provide(recipe: Recipe): string {
+  // Test files run in parallel. Installers trip over each other, and a program appears before its libraries.
+  const lock = join(cacheDirectory, "installing");
+  mkdirSync(cacheDirectory, { recursive: true });
+  while (!tryLock(lock)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
+  try {
+    return findOrInstall(recipe);
+  } finally {
+    rmSync(lock, { force: true });
+  }
+}
+
+/** The lock is a link whose target is its holder's process id. */
+function tryLock(lock: string): boolean {
+  try {
+    symlinkSync(String(process.pid), lock);
+    return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+  try {
+    process.kill(Number(readlinkSync(lock)), 0);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ESRCH") rmSync(lock, { force: true });
+  }
+  return false;
+}
+
+function findOrInstall(recipe: Recipe): string {
   const installed = recipe.find();
   if (installed) return installed;
 
